@@ -1,0 +1,1 @@
+"""Who runs what where: the dispatcher, the policies and the controller of real runs."""

@@ -1,0 +1,1 @@
+"""One node: its logic, its layer store and its task runtime."""

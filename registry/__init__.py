@@ -1,0 +1,1 @@
+"""Where layers come from: the OCI client, image synthesis and link shaping."""

@@ -1,0 +1,1 @@
+"""What is asked of a cluster: layers, images and tasks, their generators and their readers."""
