@@ -1,0 +1,3 @@
+name: ${TESTBED_PROJECT:-edge-testbed}
+include:
+  - compose/laptop.yaml
