@@ -25,7 +25,7 @@ def record_implied(layer: Path, directories: Sequence[str]) -> None:
 
 
 def prepare_stack(layers: Sequence[Path], upper: Path) -> list[Path]:
-    """Given an image's layers, base first, mend the empty `upper` and return the lower directories, top first.
+    """Mend the empty `upper` for these layers (base first), and return the lower directories, top first.
 
     A repeated layer appears once, where it is highest: overlayfs refuses repeats.
     """

@@ -273,7 +273,7 @@ class RegistryClient:
 def _path(repository: str, kind: str, reference: str | None = None) -> str:
     if len(repository) > 255 or not _REPOSITORY.fullmatch(repository):
         raise InputError(
-            f'"{repository}" is not a repository name; use lower-case letters and digits, joined by . _ - or /'
+            f'"{repository}" is not a repository name; use a-z and 0-9, joined by . _ - or /'
         )
     if reference is not None and not (_TAG.fullmatch(reference) or re.match(DIGEST_PATTERN, reference)):
         raise InputError(f'"{reference}" is not a tag or a sha256 digest; write it like 1.2.3 or sha256:…')

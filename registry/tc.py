@@ -142,9 +142,10 @@ def set_queue(device: Device, number: int, link: Link, netem: bool) -> list[str]
         return [f"qdisc replace {place} handle {number:x}: pfifo limit {_QUEUE_PACKETS}"]
     # netem also holds all that is in flight; TCP's buffers bound that.
     in_flight = min((link.bandwidth or MAX_RATE) * (link.latency + link.jitter), 64e6) / device.frame
+    limit = _QUEUE_PACKETS + round(2 * in_flight)
     # A handle of its own, since a qdisc cannot change its kind. With a rate, jitter does not reorder.
     return [
-        f"qdisc replace {place} handle {number + 0x1000:x}: netem limit {_QUEUE_PACKETS + round(2 * in_flight)} "
+        f"qdisc replace {place} handle {number + 0x1000:x}: netem limit {limit} "
         f"delay {link.latency * 1e6:.0f}us {link.jitter * 1e6:.0f}us loss {link.loss * 100:.6f}% "
         f"rate {MAX_RATE * 8:.0f}bit"
     ]
