@@ -8,6 +8,7 @@ import signal
 import subprocess
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from node_agent.runtime import image, kernel, oci, programs
@@ -23,6 +24,7 @@ _NAME_SERVICE = ("/etc/hosts", "/etc/resolv.conf")
 class Launcher:
     def __init__(self, directory: Path) -> None:
         """Check for the tools and lay out `directory`, clearing what an earlier run left in it."""
+        self._origin = Path.cwd()
         self._crun = _tool("crun", "crun")
         self._busybox = Path(_tool("busybox", "busybox-static"))
         self._bundle, self._applets, self._writable = (
@@ -48,6 +50,8 @@ class Launcher:
         control: int,
     ) -> int:
         """Start crun and return its pid. Whether or not this succeeds, `clean` must follow."""
+        # The working directory is about to change.
+        spec = replace(spec, layers=[self._origin / layer for layer in spec.layers])
         cgroup.create()
         cgroup.limit_processes(MOST_PROCESSES)
         cgroup.die_together()
