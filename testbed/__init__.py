@@ -1,0 +1,51 @@
+"""Run container scheduling policies on real layer pulls, simulate them, and compare the two."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+# Loaded on first use, so that a command pays only for what it needs.
+_HOMES = {
+    "CachedLayer": "node_agent.rules",
+    "Cluster": "controller.cluster",
+    "Completion": "controller.policy",
+    "Eviction": "controller.policy",
+    "Forecast": "controller.forecast",
+    "Image": "workloads.model",
+    "InputError": "workloads.errors",
+    "Node": "workloads.model",
+    "NodeView": "controller.cluster",
+    "Placement": "controller.policy",
+    "PlatformError": "workloads.errors",
+    "Policy": "controller.policy",
+    "Result": "testbed.result",
+    "Scenario": "workloads.scenario",
+    "Task": "workloads.model",
+    "load_scenario": "testbed.scenario_file",
+    "simulate": "testbed.simulation",
+}
+__all__ = list(_HOMES)
+
+if TYPE_CHECKING:
+    from controller.cluster import Cluster as Cluster
+    from controller.cluster import NodeView as NodeView
+    from controller.forecast import Forecast as Forecast
+    from controller.policy import Completion as Completion
+    from controller.policy import Eviction as Eviction
+    from controller.policy import Placement as Placement
+    from controller.policy import Policy as Policy
+    from node_agent.rules import CachedLayer as CachedLayer
+    from testbed.result import Result as Result
+    from testbed.scenario_file import load_scenario as load_scenario
+    from testbed.simulation import simulate as simulate
+    from workloads.errors import InputError as InputError
+    from workloads.errors import PlatformError as PlatformError
+    from workloads.model import Image as Image
+    from workloads.model import Node as Node
+    from workloads.model import Task as Task
+    from workloads.scenario import Scenario as Scenario
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'testbed' has no attribute '{name}'")
+    return getattr(import_module(_HOMES[name]), name)

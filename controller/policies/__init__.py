@@ -1,0 +1,1 @@
+"""The built-in policies: a module each, named as on the command line."""

@@ -1,0 +1,1 @@
+"""The built-in eviction rules: a module each, named as on the command line."""

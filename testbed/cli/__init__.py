@@ -1,0 +1,40 @@
+"""The `testbed` command. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import inspect
+import pkgutil
+import sys
+from importlib import import_module
+
+import typer
+
+from workloads.errors import InputError, PlatformError
+
+
+def build_app() -> typer.Typer:
+    """Each module here adds its public functions as commands, or else its `app` as a group of them."""
+    app = typer.Typer(
+        help="Run container scheduling policies on real layer pulls, simulate them, and compare the two.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    for found in pkgutil.iter_modules(__path__):
+        if found.name in ("__main__", "options"):
+            continue
+        module = import_module(f"{__name__}.{found.name}")
+        if hasattr(module, "app"):
+            app.add_typer(module.app, name=found.name)
+            continue
+        for name, member in vars(module).items():
+            if inspect.isfunction(member) and member.__module__ == module.__name__ and name[0] != "_":
+                app.command()(member)
+    return app
+
+
+def main() -> None:
+    try:
+        build_app()()
+    except (InputError, PlatformError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,28 @@
+"""The commands that make one run."""
+
+from testbed.cli import options as o
+
+
+def simulate(
+    scenario: o.ScenarioName,
+    policy: o.PolicyName,
+    out: o.Out,
+    eviction: o.EvictionName = None,
+    order: o.Order = None,
+    pull: o.Pull = None,
+    seed: o.Seed = None,
+    settings: o.Settings = None,
+    weights: o.Weights = None,
+    force: o.Force = False,
+) -> None:
+    """Play a scenario on the virtual clock."""
+    import testbed
+    from testbed.console import print_result
+    from testbed.result import check_free
+
+    check_free(out, force)
+    loaded = testbed.load_scenario(scenario, seed, o.parse_settings(settings))
+    result = testbed.simulate(
+        loaded, policy, eviction=eviction, order=order, pull=pull, weights=weights, out=out, force=force
+    )
+    print_result(result, out)

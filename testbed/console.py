@@ -1,0 +1,56 @@
+"""Results as text for a terminal."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from testbed.outcomes import STATUSES
+from testbed.result import Result
+
+
+def format_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """The first column to the left, the others to the right."""
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    lines = [
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in (header, *rows)
+    ]
+    return "\n".join([lines[0], "-" * len(lines[0]), *lines[1:]])
+
+
+def format_summaries(summaries: Sequence[dict[str, Any]]) -> str:
+    def cell(value: float | None, pattern: str, unit: float = 1) -> str:
+        return "-" if value is None else format(value / unit, pattern)
+
+    measured = all("verdict" in summary for summary in summaries)
+    extras = [key for key in ("utility", "reward") if all(key in summary for summary in summaries)]
+    header = ["policy", "ACT (s)", "makespan (s)", "pulled (MB)", "reuse", *extras, "done"]
+    rows = [
+        [
+            summary["policy"],
+            cell(summary["act"], ",.2f"),
+            cell(summary["makespan"], ",.2f"),
+            cell(summary["bytes_pulled"], ",.1f", 1e6),
+            cell(summary["reuse"], ".1%"),
+            *(cell(summary[key], ",.3f") for key in extras),
+            f"{summary['done']}/{summary['tasks']}",
+            summary["verdict" if measured else "model"],
+        ]
+        for summary in summaries
+    ]
+    return format_table([*header, "verdict" if measured else "model"], rows)
+
+
+def print_result(result: Result, folder: Path) -> None:
+    summary = result.summary
+    print(f"{summary['scenario']}, seed {summary['seed']}, {summary['clock']}\n")
+    print(format_summaries([summary]), end="\n\n")
+    for note in result.info["notes"]:
+        print(note)
+    if others := [f"{summary[status]} {status}" for status in STATUSES[1:] if summary[status]]:
+        print(f"Not done: {', '.join(others)}" + (f" ({summary['stopped']})" if summary["stopped"] else ""))
+    for reason, count in Counter(result.outcomes.reasons.values()).most_common(3):
+        print(f"  {count} × {reason}")
+    for reason in summary.get("reasons", ()):
+        print(f"Suspect: {reason}")
+    print(f"Result: {folder}")

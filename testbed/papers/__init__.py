@@ -1,0 +1,1 @@
+"""The papers' experiments: a module each, named as in `testbed reproduce`."""

@@ -1,0 +1,157 @@
+"""The sections of a scenario file. Those that name a generator or a format bring their own settings."""
+
+from random import Random
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, WithJsonSchema
+
+from workloads.draws import (
+    Amount,
+    Cores,
+    CoresDraw,
+    Fraction,
+    Number,
+    NumberDraw,
+    Period,
+    Positive,
+    Rate,
+    RateDraw,
+    Seconds,
+    Size,
+    SizeDraw,
+    default,
+)
+from workloads.errors import InputError
+from workloads.limits import MAX_NODES
+from workloads.model import Node
+from workloads.scenario import CpuSharing
+from workloads.sources import Settings
+
+FORMAT = 1
+
+Name = Annotated[
+    str,
+    BeforeValidator(lambda value: str(value) if isinstance(value, int | float) else value),
+    Field(min_length=1),
+    WithJsonSchema({"type": ["string", "number"]}),
+]
+
+
+class NodeGroup(Settings):
+    """One node, or `count` of them. Values that are distributions are drawn for each."""
+
+    name: Name
+    count: int | None = Field(default=None, gt=0, le=MAX_NODES)
+    """Makes name-1, name-2 and so on."""
+    cpu: CoresDraw
+    memory: SizeDraw
+    cache: SizeDraw
+    """Room for layers, counted by the sizes in the images' manifests."""
+    bandwidth: RateDraw
+    """Payload bytes per second from the registry."""
+    resources: dict[Name, Amount] = Field(default_factory=dict)
+    """Counted resources, such as {gpu: 1, scratch: 6 GB}."""
+    warm: list[Name] = Field(default_factory=list)
+    """Images in the cache when the run starts."""
+    latency: Seconds = 0
+    """Round-trip time added to the link."""
+    jitter: Seconds = 0
+    loss: Fraction = 0
+    compute_power: NumberDraw = default(0)
+    """Watts at full load, for modelled energy."""
+    transfer_power: NumberDraw = default(0)
+    """Watts while an input arrives."""
+    x: NumberDraw | None = None
+    """Metres, for the radio model."""
+    y: NumberDraw | None = None
+    seed: int | None = None
+    """Keeps the drawn values the same under every seed of the run."""
+
+    def nodes(self, rng: Random) -> list[Node]:
+        if (self.x is None) != (self.y is None):
+            raise InputError("a position needs both x and y")
+        names = [self.name] if self.count is None else [f"{self.name}-{i + 1}" for i in range(self.count)]
+        nodes = [
+            Node(
+                name,
+                self.cpu(rng),
+                int(self.memory(rng)),
+                int(self.cache(rng)),
+                self.bandwidth(rng),
+                self.resources,
+                latency=self.latency,
+                jitter=self.jitter,
+                loss=self.loss,
+                compute_power=self.compute_power(rng),
+                transfer_power=self.transfer_power(rng),
+                position=(self.x(rng), self.y(rng)) if self.x and self.y else None,
+            )
+            for name in names
+        ]
+        if not all(node.cpu and node.memory for node in nodes):
+            raise InputError("cpu and memory must be above zero")
+        return nodes
+
+
+class ImagesFile(Settings):
+    """Images from a layers.csv."""
+
+    file: str
+    sample: int | None = Field(default=None, gt=0)
+    """Uses only this many of the file's images, drawn by the seed."""
+
+
+class ServiceSection(Settings):
+    """A long-lived container. `cpu` and `memory` are those of one request."""
+
+    name: Name
+    image: Name
+    cpu: Cores
+    memory: Size
+    target: Seconds | None = None
+    """The response time that a request should meet."""
+    nodes: list[Name] | None = None
+    """The nodes, or groups of nodes, that run it. By default all."""
+    load_factors: dict[int, Number] | None = None
+    """The factor on a request's demand from each number of concurrent requests up; 0 is an idle container."""
+
+
+class RadioSection(Settings):
+    snr: Positive
+    """Signal-to-noise ratio at one kilometre, as a plain ratio."""
+    path_loss: Number = 0
+    """The power of distance by which the ratio falls."""
+
+
+class ScaleSection(Settings):
+    """Real values per scenario value."""
+
+    size: Positive = 1
+    time: Positive = 1
+    cpu: Positive = 1
+    memory: Positive = 1
+
+
+class ScenarioFile(Settings):
+    format: Literal[1] = 1
+    name: Name | None = None
+    """By default the file's name."""
+    description: str = ""
+    seed: int = 1
+    nodes: list[Any] | dict[str, Any]
+    images: dict[str, Any]
+    workload: dict[str, Any] | list[dict[str, Any]]
+    """One source of tasks, or a list of them."""
+    services: list[ServiceSection] = Field(default_factory=list)
+    uplink: Rate | None = None
+    """A limit on all the nodes' links together."""
+    slot: Period | None = None
+    """Decisions are made only at multiples of this time."""
+    horizon: Period | None = None
+    """The run stops at this time, and tasks that are left count as unfinished."""
+    cpu_sharing: CpuSharing = "quota"
+    """With split, the tasks placed on a node at one moment share its free CPU equally."""
+    radio: RadioSection | None = None
+    time_weight: Number = 1
+    """Joules that a second is worth in the reward."""
+    scale: ScaleSection = default({})
