@@ -1,0 +1,1 @@
+"""Reports: one page that opens offline, with its figures and tables beside it."""
