@@ -18,7 +18,13 @@ from node_agent.runtime import Burn, Command, ContainerSpec, Hold, Runtime
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 NODE_OPTIONS = [
-    *("--cap-add=SYS_ADMIN", "--cgroupns=private", "--network=none", "--volume=/store"),
+    *(
+        "--cap-add=SYS_ADMIN",
+        "--cap-add=NET_ADMIN",
+        "--cgroupns=private",
+        "--network=none",
+        "--volume=/store",
+    ),
     *("--security-opt=apparmor=unconfined", "--security-opt=seccomp=unconfined"),
     *(f"--volume={CHECKOUT}:/checkout:ro", "--workdir=/checkout"),
 ]

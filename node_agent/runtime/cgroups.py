@@ -102,7 +102,7 @@ class Cgroup:
 
     def kill(self) -> None:
         """Kill the processes directly in this cgroup, unthrottled so that they go at once."""
-        pids = set()
+        pids: set[int] = set()
         for directory in self._directories:
             with suppress(OSError), open(f"{directory}/cgroup.procs") as members:
                 pids.update(map(int, members))

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 import socket
 import time
 from collections.abc import Callable
@@ -18,6 +19,7 @@ from node_agent.runtime.spec import ContainerSpec, Exit, Hold, StartError
 NOT_STARTED = 125
 _KILLED = 137
 _OOM_POLL_SECONDS = 0.1
+_START_SECONDS = 120  # after which crun is taken to hang
 
 
 def not_started(reason: str) -> Exit:
@@ -38,6 +40,7 @@ class Container:
         self._control: asyncio.StreamWriter | None = None
         self._output = b""
         self._killed = False
+        self._earliest = time.monotonic()
         self._timer: asyncio.TimerHandle | None = None
 
     async def live(self, node: Cgroup, launcher: Launcher, starters: Executor, cleaners: Executor) -> None:
@@ -85,6 +88,7 @@ class Container:
 
     async def _watch(self, pid: int, control: socket.socket, output: int) -> None:
         reader, self._control = await asyncio.open_unix_connection(sock=control)
+        self._timer = self._loop.call_later(_START_SECONDS, os.killpg, pid, signal.SIGKILL)
         listening = asyncio.create_task(self._listen(reader))
         try:
             code = await _exit_code(pid)
@@ -102,7 +106,7 @@ class Container:
         with suppress(ConnectionError):
             async for line in reader:
                 event, number, *clock = line.decode(errors="replace").split()
-                moment = _monotonic(clock)
+                moment = _monotonic(clock, self._earliest)
                 if number != "0":
                     self.on_request(event, int(number), moment)
                 elif event == "started":
@@ -113,6 +117,9 @@ class Container:
 
     def _begin(self, moment: float) -> None:
         self.began.set_result(moment)
+        self._earliest = moment
+        if self._timer:
+            self._timer.cancel()
         if self._killed:
             self.kill()
         elif isinstance(self._program, Hold):
@@ -166,13 +173,15 @@ class Container:
             self.exit.set_result(result)
 
 
-def _monotonic(clock: list[str]) -> float:
+def _monotonic(clock: list[str], earliest: float) -> float:
     """Move a wall-clock stamp of a moment ago to the monotonic clock, so a busy loop does not skew it."""
-    now = time.monotonic()
+    # Of a few readings of both clocks, trust the one least interrupted.
+    readings = [(time.monotonic(), time.time(), time.monotonic()) for _ in range(3)]
+    _, wall, now = min(readings, key=lambda reading: reading[2] - reading[0])
     with suppress(ValueError, IndexError):
-        age = time.time() - float(clock[0])
-        if 0 <= age < 1:  # otherwise the wall clock may have been set meanwhile
-            return now - age
+        moment = now - (wall - float(clock[0]))
+        if earliest <= moment <= now:  # otherwise the wall clock was set meanwhile
+            return moment
     return now
 
 

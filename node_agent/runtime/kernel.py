@@ -9,6 +9,7 @@ from pathlib import Path
 MS_RDONLY, MS_NOSUID, MS_NODEV, MS_NOEXEC = 1, 2, 4, 8
 MS_REMOUNT, MS_BIND, MS_REC, MS_SLAVE = 1 << 5, 1 << 12, 1 << 14, 1 << 19
 _CLONE_NEWNS = 0x20000
+_CAPABILITIES = {"CAP_NET_ADMIN": 12, "CAP_SYS_CHROOT": 18, "CAP_SYS_ADMIN": 21, "CAP_MKNOD": 27}
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -17,6 +18,12 @@ def _check(result: int, action: str) -> None:
     if result:
         number = ctypes.get_errno()
         raise OSError(number, f"{action}: {os.strerror(number)}")
+
+
+def require_capabilities() -> None:
+    held = int(Path("/proc/self/status").read_text().partition("CapEff:")[2].split()[0], 16)
+    if lacking := [name for name, bit in _CAPABILITIES.items() if not held >> bit & 1]:
+        raise PermissionError(f"the agent lacks {', '.join(lacking)}")
 
 
 def mount(kind: str, target: str | Path, flags: int = 0, options: str = "") -> None:

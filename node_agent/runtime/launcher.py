@@ -6,8 +6,8 @@ import posixpath
 import shutil
 import signal
 import subprocess
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -30,8 +30,9 @@ class Launcher:
         self._bundle, self._applets, self._writable = (
             directory / name for name in ("bundle", "applets", "writable")
         )
-        directory.mkdir(parents=True, exist_ok=True)
-        for part in (self._bundle, self._applets, self._writable):
+        # The bundle is only ever a mount point, which an earlier run's crun may still be using as it exits.
+        self._bundle.mkdir(0o700, parents=True, exist_ok=True)
+        for part in (self._applets, self._writable):
             _delete(part)
             part.mkdir(0o700)
         self._applets.chmod(0o755)
@@ -71,15 +72,35 @@ class Launcher:
 
             descriptors = [opened(os.devnull, os.O_RDONLY), output, output, control]
             descriptors += [opened(counter, os.O_RDONLY), *(opened(path, os.O_WRONLY) for path in entrances)]
-            with kernel.private_mounts():
-                kernel.mount("tmpfs", self._bundle, options="mode=700")
-                os.chdir(self._bundle)
+            with self._fresh_bundle():
                 Path("config.json").write_bytes(self._assemble(name, spec, program, script))
                 return self._spawn(name, descriptors)
+
+    def try_mounting(self) -> None:
+        """Find out now, not at the first task, whether a root can be mounted here."""
+        trial = self._writable / "trial"
+        trial.mkdir()
+        with self._fresh_bundle():
+            try:
+                mount_root([], trial)
+            except OSError as error:
+                raise StartError(
+                    f"overlayfs does not work in {self._writable} ({error}): use Linux 5.10 or later, and a "
+                    "directory on ext4 or XFS (in a container, a volume)"
+                ) from None
+        _delete(trial)
 
     def clean(self, name: str, cgroup: Cgroup) -> None:
         cgroup.remove()
         _delete(self._writable / name)
+
+    @contextmanager
+    def _fresh_bundle(self) -> Iterator[None]:
+        """An empty working directory in memory, which only this thread and its children see."""
+        with kernel.private_mounts():
+            kernel.mount("tmpfs", self._bundle, options="mode=700")
+            os.chdir(self._bundle)
+            yield
 
     def _assemble(
         self, name: str, spec: ContainerSpec, program: programs.Program, script: list[str]

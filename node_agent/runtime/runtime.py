@@ -4,10 +4,12 @@ import asyncio
 import hashlib
 import itertools
 import os
+import resource
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from node_agent.runtime import kernel
 from node_agent.runtime.cgroups import Cgroup
 from node_agent.runtime.container import Container, not_started
 from node_agent.runtime.hierarchy import claim_hierarchy
@@ -19,7 +21,7 @@ from node_agent.runtime.spec import ContainerSpec, Exit, StartError
 
 _RIGHTS = (
     "Run the agent as root in a cgroup of its own: a systemd service with Delegate=yes, or a container "
-    "with CAP_SYS_ADMIN, a private cgroup namespace, and AppArmor and seccomp unconfined"
+    "with SYS_ADMIN and NET_ADMIN, a private cgroup namespace, and AppArmor and seccomp unconfined"
 )
 
 
@@ -42,12 +44,17 @@ class Runtime:
 
     def prepare(self) -> None:
         """Take over this process's cgroup, and remove what a killed runtime on this directory left."""
+        # A container takes three descriptors, and a service's soft limit is 1,024.
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         name = f"testbed-{hashlib.sha256(os.fsencode(self._directory)).hexdigest()[:12]}"
         try:
+            kernel.require_capabilities()
             hierarchy = claim_hierarchy()
             node = Cgroup(hierarchy, name)
             node.remove_with_children()
             self._launcher = Launcher(self._directory)
+            self._starters.submit(self._launcher.try_mounting).result()
         except StartError as error:
             self._problems = {"": str(error)}
         except OSError as error:

@@ -49,8 +49,9 @@ class Service:
     async def _exchange(self, seconds: float, started: Callable[[float], None]) -> float | None:
         number = next(self._numbers)
         loop = asyncio.get_running_loop()
-        began = self._awaited["started", number] = loop.create_future()
-        ended = self._awaited["ended", number] = loop.create_future()
+        began, ended = (
+            self._awaited.setdefault((event, number), loop.create_future()) for event in ("started", "ended")
+        )
         self._container.send(f"{number} {timeout(seconds)}")
         if (moment := await began) is not None:
             started(moment)

@@ -11,6 +11,11 @@ from tests.node_agent.runtime.in_node import CHECKS
 pytestmark = pytest.mark.engine
 
 TESTS = Path(__file__).resolve().parents[2]
+RIGHTS = {
+    "cap_add": ["SYS_ADMIN", "NET_ADMIN"],
+    "cgroupns": "private",
+    "security_opt": ["apparmor=unconfined", "seccomp=unconfined"],
+}
 
 
 @pytest.fixture(scope="module")
@@ -18,13 +23,11 @@ def failures(engine, node_image):
     container = engine.client.containers.run(
         node_image,
         ["python", "-m", "tests.node_agent.runtime.in_node", "/store"],
-        cap_add=["SYS_ADMIN"],
-        cgroupns="private",
-        security_opt=["apparmor=unconfined", "seccomp=unconfined"],
         network_mode="none",
         volumes=[f"{TESTS}:/opt/testbed/tests:ro"],
         mounts=[Mount("/store", None)],
         detach=True,
+        **RIGHTS,
     )
     try:
         assert container.wait()["StatusCode"] == 0, container.logs().decode()
@@ -39,12 +42,17 @@ def test_check(failures, name):
         pytest.fail(failures[name], pytrace=False)
 
 
-def test_node_without_its_rights_says_what_it_needs(engine, node_image):
+@pytest.mark.parametrize(
+    ("options", "remedy"), [({}, "lacks CAP_NET_ADMIN, CAP_SYS_ADMIN"), (RIGHTS, "a volume")]
+)
+def test_node_says_what_it_needs(engine, node_image, options, remedy):
     script = (
         "import pathlib; from node_agent.runtime import Runtime\n"
         "runtime = Runtime(pathlib.Path('/tmp/runtime')); runtime.prepare(); print(runtime.problems())"
     )
+    if options and engine.client.info()["Driver"] not in ("overlay2", "overlayfs"):
+        pytest.skip("this engine's containers are not on overlayfs")
     output = engine.client.containers.run(
-        node_image, ["python", "-c", script], network_mode="none", remove=True
+        node_image, ["python", "-c", script], network_mode="none", remove=True, **options
     )
-    assert b"CAP_SYS_ADMIN" in output
+    assert remedy in output.decode()
