@@ -10,3 +10,4 @@ auth:
   htpasswd: {realm: edge-testbed, path: /secrets/servers/registry.htpasswd}
 storage:
   filesystem: {rootdirectory: /var/lib/docker-registry}
+  cache: {blobdescriptor: inmemory}

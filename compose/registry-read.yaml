@@ -6,6 +6,7 @@ http:
   addr: :5000
 storage:
   filesystem: {rootdirectory: /var/lib/docker-registry}
+  cache: {blobdescriptor: inmemory}
   maintenance:
     readonly: {enabled: true}
     uploadpurging: {enabled: false}

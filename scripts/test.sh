@@ -26,7 +26,7 @@ remove_stale_test_stacks() {
 trap '[ -z "$engine_started" ] || stop_private_engine' EXIT
 need_packages --no-services "${TEST_PACKAGES[@]}"
 need_uv
-uv sync --quiet --locked --all-extras
+uv sync --quiet --locked --all-extras --compile-bytecode
 . .venv/bin/activate
 
 ruff check

@@ -9,6 +9,7 @@ from testbed.stack.engine import Engine
 from testbed.stack.fingerprint import NODE_SOURCES
 from workloads.errors import PlatformError
 
+BUILDING = "Building the node image (a minute or two the first time)"
 INSTALL_COMPOSE = (
     "Install Docker's Compose plugin, 2.20 or later (https://docs.docker.com/compose/install/), "
     "or run `make engine` in a checkout."
@@ -48,12 +49,19 @@ def up(engine: Engine, project: str, services: list[str], nodes: int, *, recreat
     _run_on_copy(engine, project, arguments, "Run `testbed doctor`, or `testbed down` to start anew.")
 
 
+def run_as_node(engine: Engine, project: str, command: list[str]) -> str:
+    """The output of a command in a short-lived container with a node's rights and volumes."""
+    arguments = ["run", "--rm", "--no-deps", "-T", "node", *command]
+    remedy = "A node needs Docker 20.10 or later, and the capabilities SYS_ADMIN and NET_ADMIN."
+    return _run_on_copy(engine, project, arguments, remedy)
+
+
 def down(engine: Engine, project: str) -> None:
     arguments = ["down", "--volumes", "--remove-orphans"]
     _run_on_copy(engine, project, arguments, "Run `testbed doctor`.")
 
 
-def _run_on_copy(engine: Engine, project: str, arguments: list[str], remedy: str) -> None:
+def _run_on_copy(engine: Engine, project: str, arguments: list[str], remedy: str) -> str:
     environment = {**engine.environment, "TESTBED_BASE_IMAGE": engine.base_image()}
     with tempfile.TemporaryDirectory(prefix="testbed-context-") as context:
         for name, source in sources().items():
@@ -65,7 +73,7 @@ def _run_on_copy(engine: Engine, project: str, arguments: list[str], remedy: str
                 shutil.copy(source, target)
         options = ["--project-name", project, "--file", f"{context}/compose/laptop.yaml"]
         try:
-            _run(environment, [*options, *arguments], remedy)
+            return _run(environment, [*options, *arguments], remedy)
         except PlatformError:
             version(engine)  # A missing Compose is the likelier cause, and has its own remedy.
             raise

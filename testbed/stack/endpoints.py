@@ -40,7 +40,7 @@ def from_secrets(broker: str, registry: str, read: Callable[[str], str]) -> Endp
     stored = json.loads(read("credentials.json"))
     if stored.get("format") != CREDENTIALS_FORMAT:
         raise PlatformError(
-            f"The stack's credentials are not of format {CREDENTIALS_FORMAT}. Run `testbed down` to start anew."
+            f"The stack's credentials are not of format {CREDENTIALS_FORMAT}. Run `testbed down` and retry."
         )
     username, password = stored["username"], stored["password"]
     return Endpoints(broker, username, password, registry, username, password, read("identity"))

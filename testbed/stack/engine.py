@@ -27,6 +27,7 @@ class Container:
     running: bool
     published_port: int | None
     addresses: dict[str, str]  # by network
+    volumes: list[str]
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Engine:
                 addresses={
                     name: net["IPAddress"] for name, net in row["NetworkSettings"]["Networks"].items()
                 },
+                volumes=[mount["Name"] for mount in row["Mounts"] if mount["Type"] == "volume"],
             )
             for row in self.client.api.containers(all=True, filters={"label": labels})
         ]

@@ -61,7 +61,11 @@ def down(project: str | None = None) -> None:
     """Remove the stack with its credentials, pushed images and layer stores. Built images stay."""
     project = project_name(project)
     with connect() as engine, _one_at_a_time(project, lambda _: None):
+        volumes = {volume for container in engine.containers(project) for volume in container.volumes}
         compose.down(engine, project)
+        # Compose overlooks an anonymous volume that a container inherited from the one it replaced.
+        for volume in volumes:
+            engine.client.api.remove_volume(volume, force=True)
 
 
 def _converge(engine: Engine, project: str, nodes: int, progress: Progress) -> None:
@@ -76,7 +80,7 @@ def _converge(engine: Engine, project: str, nodes: int, progress: Progress) -> N
         engine.client.api.tag(containers[0].image, compose.node_image(project))
     else:
         _refuse_if_in_use(engine, project, containers)
-        progress("Building the node image (a minute or two the first time)")
+        progress(compose.BUILDING)
         compose.build(engine, project)
         _refuse_if_in_use(engine, project, containers)
     progress(f"Starting the stack with {pool} node{'s' * (pool > 1)}")
