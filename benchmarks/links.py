@@ -3,11 +3,11 @@
 Run as root from the checkout: `python -m benchmarks.links`. Exits with 1 if a median is over 1% off.
 """
 
+import multiprocessing
 import statistics
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from node_agent.store import LayerStore
@@ -39,11 +39,20 @@ def plain_tc(sender, addresses, bandwidth):
         )
 
 
-def pull(node, store, layers):
+def pull(node, url, directory, layers, together, results):
+    """One node, a process like any agent. All start their pulls at the same instant."""
     with node.entered():
-        start = time.perf_counter()
-        store.fetch(SYNTHETIC_REPOSITORY, layers)
-        return time.perf_counter() - start
+        client = RegistryClient(url)
+        client.local_address()
+        store = LayerStore(directory, client)
+        for _ in range(REPEATS):
+            time.sleep(0.1)
+            together.wait(60)
+            start = time.perf_counter()
+            store.fetch(SYNTHETIC_REPOSITORY, layers)
+            results.put(time.perf_counter() - start)
+            together.wait(60)
+            store.clear()
 
 
 def errors(directory, plain, count, bandwidth, sizes):
@@ -58,19 +67,17 @@ def errors(directory, plain, count, bandwidth, sizes):
             plain_tc(sender, nodes, bandwidth)
         else:
             Shaper().configure("benchmark", dict.fromkeys(nodes, Link(bandwidth)))
-        stores = {}
-        for address, node in nodes.items():
-            with node.entered():
-                client = RegistryClient(url)
-                client.local_address()
-                stores[node] = LayerStore(directory / address, client)
-        seconds = []
-        with ThreadPoolExecutor(count) as pool:
-            for _ in range(REPEATS):
-                time.sleep(0.1)
-                seconds += pool.map(lambda node: pull(node, stores[node], layers), stores)
-                for store in stores.values():
-                    store.clear()
+        fork = multiprocessing.get_context("fork")
+        together, results = fork.Barrier(count), fork.Queue()
+        processes = [
+            fork.Process(target=pull, args=(node, url, directory / address, layers, together, results))
+            for address, node in nodes.items()
+        ]
+        for process in processes:
+            process.start()
+        seconds = [results.get(timeout=60) for _ in range(count * REPEATS)]
+        for process in processes:
+            process.join()
     return [taken * bandwidth / sum(sizes) - 1 for taken in seconds]
 
 

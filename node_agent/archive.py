@@ -4,6 +4,7 @@ import hashlib
 import io
 import tarfile
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import IO, Any, cast
 
 import zstandard
@@ -12,7 +13,7 @@ from isal import igzip, isal_zlib
 _CHUNK_BYTES = 1 << 18
 # tarfile reads an extended header whole, so its size is bounded.
 MAX_HEADER_BYTES = 1 << 20
-_MALFORMED = (
+_MALFORMED: tuple[type[Exception], ...] = (
     tarfile.TarError,
     igzip.BadGzipFile,
     isal_zlib.error,
@@ -94,11 +95,13 @@ class Archive:
     """The entries of a gzip, zstd or plain tar blob. Like Docker, it goes by content, not media type."""
 
     def __init__(self, chunks: Iterator[bytes], max_bytes: int, check: Callable[[], None]) -> None:
-        blob = _Chunks(chunks)
-        magic = bytes(blob.peek()[:4])
+        head = b""
+        while len(head) < 4 and (chunk := next(chunks, b"")):
+            head += chunk
+        blob, magic = _Chunks(chain([head], chunks)), head[:4]
         stream: Any = blob
         if magic.startswith(b"\x1f\x8b"):
-            stream = igzip.IGzipFile(fileobj=blob, mode="rb")  # type: ignore[no-untyped-call]
+            stream = igzip.IGzipFile(fileobj=blob, mode="rb")
         elif magic == zstandard.FRAME_HEADER or magic[1:] == b"\x2a\x4d\x18":  # or a skippable frame
             stream = zstandard.ZstdDecompressor().stream_reader(
                 cast(IO[bytes], blob), read_across_frames=True

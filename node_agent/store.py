@@ -21,7 +21,7 @@ from workloads.errors import InputError
 
 ATTEMPTS = 3
 # Chunks that a download may run ahead of its unpacking, so that a run of small files leaves no gap.
-_READ_AHEAD_CHUNKS = 8
+_READ_AHEAD_CHUNKS = 4
 _READ_AHEAD_FROM_BYTES = 1 << 20
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 

@@ -144,7 +144,7 @@ class RegistryClient:
         path = _path(repository, "blobs", digest)
         cancellation = cancellation or Cancellation()
         retries = Retries(self.url, self._patience, cancellation)
-        hashed, received = hashlib.sha256(), 0
+        hashed, received, broke = hashlib.sha256(), 0, False
         while received < size:
             headers = {"Range": f"bytes={received}-"} if received else {}
             try:
@@ -154,7 +154,9 @@ class RegistryClient:
                     position = _first_byte(response)
                     if position > received:
                         raise CorruptBlobError(f"blob {digest} was resumed at the wrong place")
-                    while chunk := response.read(CHUNK_BYTES):
+                    # Whole chunks cost less CPU, but a failure loses the part of one that had arrived.
+                    read = response.read1 if broke else response.read
+                    while chunk := read(CHUNK_BYTES):
                         # A server that ignores Range starts over: drop what was handed on before.
                         fresh = chunk[max(received - position, 0) :]
                         position += len(chunk)
@@ -168,6 +170,7 @@ class RegistryClient:
                         cancellation.check()
                 break
             except TRANSIENT as error:
+                broke = True
                 retries.failed(error)
         cancellation.check()
         if received < size:
@@ -272,9 +275,7 @@ class RegistryClient:
 
 def _path(repository: str, kind: str, reference: str | None = None) -> str:
     if len(repository) > 255 or not _REPOSITORY.fullmatch(repository):
-        raise InputError(
-            f'"{repository}" is not a repository name; use a-z and 0-9, joined by . _ - or /'
-        )
+        raise InputError(f'"{repository}" is not a repository name; use a-z and 0-9, joined by . _ - or /')
     if reference is not None and not (_TAG.fullmatch(reference) or re.match(DIGEST_PATTERN, reference)):
         raise InputError(f'"{reference}" is not a tag or a sha256 digest; write it like 1.2.3 or sha256:…')
     return f"/v2/{repository}/{kind}/{reference or ''}"

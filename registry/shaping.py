@@ -38,7 +38,7 @@ class _Group:
 class Shaper:
     """The one owner of an interface's qdiscs. A group is the links of one run. Safe to share between threads.
 
-    Make it before nodes connect: a connection keeps the offload size that it was opened with.
+    Make it before nodes connect: a connection keeps the TCP settings that it was opened with.
     """
 
     def __init__(self, device: str | None = None) -> None:
@@ -46,6 +46,7 @@ class Shaper:
         self._groups: dict[str, _Group] = {}
         self._lock = threading.RLock()
         _run(["ip", "link", "set", "dev", self._device.name, "gso_max_segs", str(tc.GSO_SEGMENTS)])
+        _prefer_cubic(self._device)
 
     def configure(self, group: str, links: Mapping[str, Link], uplink: float | None = None) -> None:
         """Give each node address its link, counted from zero, taking it over from any earlier group."""
@@ -230,6 +231,22 @@ def _find_device(name: str | None) -> Device:
             "run the registry in a container on a bridge network, or in a network namespace with a veth"
         )
     return Device(name, interfaces[name]["mtu"])
+
+
+def _prefer_cubic(device: Device) -> None:
+    """BBR paces itself and leaves a link idle at times. A container may set this only through its routes."""
+    for route in json.loads(_run(["ip", "-json", "route", "show", "dev", device.name])):
+        command = ["ip", "route", "change", route["dst"], "dev", device.name, "congctl", "cubic"]
+        for key, word in (
+            ("gateway", "via"),
+            ("prefsrc", "src"),
+            ("metric", "metric"),
+            ("protocol", "proto"),
+        ):
+            command += [word, str(route[key])] if key in route else []
+        # A kernel without cubic still shapes, if less evenly.
+        with suppress(PlatformError):
+            _run(command)
 
 
 def _tc(commands: Sequence[str], *options: str) -> str:

@@ -32,6 +32,8 @@ MIN_RATE = 100.0
 MAX_RATE = 12.5e9
 _ETHERNET_BYTES = 14
 _QUEUE_PACKETS = 1000
+# Makes up for a late timer on a busy host. After a pause it is a head start, shorter than a request takes.
+_BURST_SECONDS = 0.002
 
 
 @dataclass(frozen=True)
@@ -117,7 +119,7 @@ def delete_root(device: Device) -> list[str]:
 
 def add_uplink(device: Device, uplink: Uplink) -> list[str]:
     rate = device.wire_rate(uplink.rate)
-    burst = _burst(device, rate, 0.001)
+    burst = _burst(device, rate)
     return [_class("add", device, ROOT, uplink.number, rate, burst, rate, burst)]
 
 
@@ -126,8 +128,7 @@ def set_rate(
 ) -> list[str]:
     """`add` or `change` a leaf class. A change repeats every setting, since those left out are reset."""
     ceil = device.wire_rate(bandwidth)
-    # Enough to make up for a late timer; any more would let a pull through early after a pause.
-    cburst = _burst(device, ceil, 0.0002)
+    cburst = _burst(device, ceil)
     if uplink is None:
         return [_class(verb, device, ROOT, number, ceil, cburst, ceil, cburst)]
     # What a leaf is guaranteed ignores the uplink, so it gets next to nothing and borrows the rest.
@@ -188,8 +189,8 @@ def _bucket(address: IPv4Address) -> str:
     return f"2:{address.packed[-1]:x}:"
 
 
-def _burst(device: Device, rate: float, seconds: float) -> int:
-    return max(device.mtu + 100, round(rate * seconds))
+def _burst(device: Device, rate: float) -> int:
+    return max(device.mtu + 100, round(rate * _BURST_SECONDS))
 
 
 def _class(

@@ -16,8 +16,8 @@ import urllib3
 from urllib3 import BaseHTTPResponse
 from urllib3.connection import HTTPConnection, HTTPSConnection
 
-CONNECT_SECONDS = 3.0
-# Counts silence, never a transfer's length, so a slow link is no timeout.
+# Counts silence, never a transfer's length, so a slow link is no timeout. It holds for connecting
+# too, since a handshake queues behind the link's other transfers.
 SILENCE_SECONDS = 60.0
 # How long retries go on after a failure, unless bytes arrive in between.
 PATIENCE_SECONDS = 20.0
@@ -82,9 +82,28 @@ class Cancellation:
 
 # urllib3 shows a request's socket only once the headers are in, which is too late to interrupt the wait.
 _on_sent: ContextVar[Callable[[socket.socket], None]] = ContextVar("on_sent")
+_cancellation: ContextVar[Cancellation] = ContextVar("cancellation")
 
 
 class _Watched(HTTPConnection):
+    def connect(self) -> None:
+        """A look-up or a handshake cannot be interrupted, so it runs in a thread that can be abandoned."""
+        connect, errors = super().connect, []
+
+        def attempt() -> None:
+            try:
+                connect()
+            except Exception as error:
+                errors.append(error)
+
+        thread = threading.Thread(target=attempt, name="connect", daemon=True)
+        thread.start()
+        while thread.is_alive():
+            _cancellation.get().check()
+            thread.join(0.05)
+        if errors:
+            raise errors.pop()
+
     def getresponse(self) -> Any:
         _on_sent.get()(self.sock)
         return super().getresponse()
@@ -155,7 +174,7 @@ class Transport:
         self._settings: dict[str, Any] = {
             "ca_certs": ca_file,
             "retries": False,
-            "timeout": urllib3.Timeout(connect=CONNECT_SECONDS, read=silence),
+            "timeout": silence,
             "blocksize": 1 << 16,
         }
         self._pools = self._open_pools(maxsize=16)
@@ -223,7 +242,7 @@ class Transport:
 
     def _open_pools(self, **settings: Any) -> urllib3.PoolManager:
         pools = urllib3.PoolManager(**self._settings, **settings)
-        pools.pool_classes_by_scheme = {"http": _Pool, "https": _TLSPool}  # type: ignore[dict-item]
+        pools.pool_classes_by_scheme = {"http": _Pool, "https": _TLSPool}
         return pools
 
     @contextmanager
@@ -263,6 +282,7 @@ class Transport:
 
         cancellation.check()
         _on_sent.set(sent)
+        _cancellation.set(cancellation)
         try:
             response = pools.urlopen(
                 method,
