@@ -1,7 +1,6 @@
 """`compare`: from policies, seeds and settings to a Comparison."""
 
 import os
-import re
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -51,6 +50,7 @@ def compare(
     outcomes = journal.begin(folder, plan, info, force) if folder else {}
     if outcomes:
         progress(f"Resuming: {len(outcomes)} of {len(runs)} runs are done already.\n")
+    plan.keep_in = folder and folder.resolve()
     recording = threading.Lock()
 
     def record(run: Run, outcome: Outcome) -> None:
@@ -67,7 +67,7 @@ def compare(
             spreading.on_cluster(plan, left, ray_address, jobs, record)
         else:
             spreading.on_this_machine(plan, left, jobs or _cores(), record, progress)
-    comparison = Comparison(info, outcomes)
+    comparison = Comparison(info, outcomes, folder)
     if folder:
         comparison.write_runs(folder / "runs.csv")
     return comparison
@@ -83,10 +83,8 @@ def _measure(
     """Policies take turns within a seed, so that a drift of the host touches them all alike."""
     from testbed.real import measure
 
-    numbers = {run: number for number, run in enumerate(plan.runs(), 1)}
     for run in runs:
-        label = re.sub(r"[^A-Za-z0-9]+", "-", run.policy).strip("-")[-40:]
-        name = f"run-{numbers[run]:03}-{label}-seed-{run.seed}"
+        name = run.folder(list(plan.strategies))
         try:
             strategy = plan.strategies[run.policy]
             outcome = measure(plan.scenario(run), strategy, folder / name, True, allow_network).summary

@@ -9,6 +9,7 @@ from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from testbed.result import Result
 from testbed.sweep import journal
 from testbed.sweep.plan import Outcome, Run, points
 from workloads.errors import InputError, closest
@@ -40,11 +41,12 @@ class Comparison:
     info: dict[str, Any]
     """sweep.json: `scenario`, `clock`, `policies`, `seeds`, and the swept values by key in `settings`."""
     outcomes: Mapping[Run, Outcome] = field(repr=False)
+    folder: Path | None = None
 
     @classmethod
     def load(cls, folder: str | Path) -> "Comparison":
         """Opens a sweep's directory, even of one that was cut short."""
-        return cls(*journal.read(Path(folder)))
+        return cls(*journal.read(Path(folder)), Path(folder))
 
     @property
     def policies(self) -> list[str]:
@@ -84,6 +86,14 @@ class Comparison:
     def failures(self) -> list[dict[str, Any]]:
         """The rows of the runs that failed."""
         return [row for row in self.rows if "error" in row]
+
+    def first_result(self, policy: str) -> Result | None:
+        """The policy's run at the first point and seed, if it was stored: a cluster's runs are not."""
+        run = Run(0, self.info["seeds"][0], policy)
+        if self.folder is None or "error" in self.outcomes.get(run, ["error"]):
+            return None
+        stored = self.folder / run.folder(self.policies)
+        return Result.load(stored) if stored.is_dir() else None
 
     def means(self, metric: str = "act") -> "pd.DataFrame":
         """A row per point and policy: the swept keys, `policy`, `n`, `mean`, and its 95% `low` and `high`."""

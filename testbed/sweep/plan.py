@@ -3,6 +3,7 @@
 import copy
 import json
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -30,6 +31,11 @@ class Run(NamedTuple):
     seed: int
     policy: str
 
+    def folder(self, policies: Sequence[str]) -> str:
+        """The name of its result's directory. The numbers keep apart labels that look alike as names."""
+        label = re.sub(r"[^A-Za-z0-9]+", "-", self.policy).strip("-")[-40:]
+        return f"point-{self.point + 1}-seed-{self.seed}-{policies.index(self.policy) + 1}-{label}"
+
 
 @dataclass
 class Plan:
@@ -41,6 +47,8 @@ class Plan:
     """The scenario at each point, with absolute paths."""
     files: list[Path]
     """The tables and weights that the runs read."""
+    keep_in: Path | None = None
+    """Where each policy's first run is stored whole, for a closer look."""
     _loaded: dict[tuple[int, int], Scenario] = field(default_factory=dict)
 
     def runs(self) -> list[Run]:
@@ -55,7 +63,10 @@ class Plan:
 
     def simulate(self, run: Run) -> Outcome:
         try:
-            return play(self.scenario(run), self.strategies[run.policy]).summary
+            result = play(self.scenario(run), self.strategies[run.policy])
+            if self.keep_in and (run.point, run.seed) == (0, self.seeds[0]):
+                result.save(self.keep_in / run.folder(list(self.strategies)), force=True)
+            return result.summary
         except (Exception, SystemExit) as error:
             return failure(error)
 
@@ -151,7 +162,7 @@ def make_plan(
             sources.append(_resolved(scenario, point, files) | {"name": loaded.name})
     listed = listed or list(range(loaded.seed, loaded.seed + count))
     last = {(len(sources) - 1, loaded.seed): loaded}
-    return Plan(loaded.name, strategies, listed, swept, sources, list(dict.fromkeys(files)), last)
+    return Plan(loaded.name, strategies, listed, swept, sources, list(dict.fromkeys(files)), _loaded=last)
 
 
 def _values(key: str, values: Iterable[Any]) -> list[Any]:

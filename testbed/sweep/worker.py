@@ -27,7 +27,7 @@ class Parcel:
         from ray import cloudpickle
 
         files = {str(path): path.read_bytes() for path in (*plan.files, *plan.code())} if ship else {}
-        pickled = cloudpickle.dumps(replace(plan.moved(str), files=[]))
+        pickled = cloudpickle.dumps(replace(plan.moved(str), keep_in=None if ship else plan.keep_in))
         return cls(secrets.token_hex(), pickled, [str(script.parent) for script in plan.scripts()], files)
 
     def unpack(self) -> Plan:
