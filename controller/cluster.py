@@ -13,7 +13,7 @@ from node_agent.ledger import SLACK, Ledger
 from node_agent.machine import Behaviour
 from workloads.errors import InputError, closest
 from workloads.model import Image, Node, Task, layer_sizes
-from workloads.scenario import Scenario
+from workloads.scenario import Radio, Scenario
 
 
 def hosts(node: Node, empty: Ledger, task: Task) -> bool:
@@ -220,6 +220,11 @@ class Cluster:
         return self._nodes
 
     @property
+    def live(self) -> tuple[NodeView, ...]:
+        """The nodes that are up. It is a new tuple whenever one goes or comes back."""
+        return self._up
+
+    @property
     def images(self) -> Mapping[str, Image]:
         return MappingProxyType(self._scenario.images)
 
@@ -237,6 +242,18 @@ class Cluster:
         return self._scenario.slot
 
     @property
+    def scenario_name(self) -> str:
+        return self._scenario.name
+
+    @property
+    def radio(self) -> Radio | None:
+        return self._scenario.radio
+
+    @property
+    def time_weight(self) -> float:
+        return self._scenario.time_weight
+
+    @property
     def splits_cpu(self) -> bool:
         """Whether a node's free CPU is split among the tasks placed there in one decision."""
         return self._split
@@ -251,7 +268,7 @@ class Cluster:
 
         Where CPU is split, a task cannot queue, so these are the nodes where it fits now.
         """
-        nodes = self._hosts(task)
+        nodes = self.hosts(task)
         return [node for node in nodes if node.fits(task)] if self._split else nodes
 
     def holders(self, image: Image) -> int:
@@ -262,7 +279,8 @@ class Cluster:
             holders &= self._holders.get(layer, 0)
         return holders
 
-    def _hosts(self, task: Task) -> Sequence[NodeView]:
+    def hosts(self, task: Task) -> Sequence[NodeView]:
+        """The live nodes that could run the task if they were idle."""
         cpu, memory, cache = self._least
         if task.node is not None:
             node = self._by_name[task.node]

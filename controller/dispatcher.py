@@ -218,7 +218,7 @@ class Dispatcher:
             self._release(now, task)
 
     def _release(self, now: float, task: Task) -> None:
-        if self.cluster._hosts(task):
+        if self.cluster.hosts(task):
             self._ready.append(task)
             self._offered[task.name] = task
         else:

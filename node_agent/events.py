@@ -24,6 +24,8 @@ START: Final = "start"
 END: Final = "end"  # detail: done, failed or oom
 EXIT: Final = "exit"  # measured runs; detail: the exit code, usage, output and reason
 CONTEXT: Final = "context"  # measured runs; detail: a sample of the node's load
+OF_A_NODE: Final = frozenset({ADMIT, EVICT, PULL, PULLED, FETCH, FETCHED, START, END, EXIT, CONTEXT})
+"""What an agent may report."""
 
 
 class Event(NamedTuple):

@@ -21,6 +21,7 @@ _HOMES = {
     "Scenario": "workloads.scenario",
     "Task": "workloads.model",
     "load_scenario": "testbed.scenario_file",
+    "run": "testbed.real",
     "simulate": "testbed.simulation",
 }
 __all__ = list(_HOMES)
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from controller.policy import Placement as Placement
     from controller.policy import Policy as Policy
     from node_agent.rules import CachedLayer as CachedLayer
+    from testbed.real import run as run
     from testbed.result import Result as Result
     from testbed.scenario_file import load_scenario as load_scenario
     from testbed.simulation import simulate as simulate

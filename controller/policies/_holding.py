@@ -28,7 +28,7 @@ class Holding(Policy):
 
     def setup(self, cluster: Cluster) -> None:
         self.backlog, self.room = Backlog(self._shortest_first), Room(cluster)
-        self._live = cluster._up
+        self._live = cluster.live
         self._stranded: list[Task] = []
         self._chosen: list[NodeView] = []
 
@@ -44,7 +44,7 @@ class Holding(Policy):
         for node in freed + self._chosen if cluster.splits_cpu else freed:
             self.room.touch(node)
         self._chosen.clear()
-        if self._live is not cluster._up:
+        if self._live is not cluster.live:
             self._regroup(cluster)
         for task in ready:
             self.backlog.add(task, self.room.bulk(task))
@@ -57,12 +57,12 @@ class Holding(Policy):
 
     def _regroup(self, cluster: Cluster) -> None:
         """Nodes have gone or come back. A task that none can run now must not block its queue."""
-        self._live = cluster._up
+        self._live = cluster.live
         for node in cluster.nodes:
             self.room.touch(node)
         tasks, self._stranded = [*self._stranded, *self.backlog.drain()], []
         for task in tasks:
-            if cluster._hosts(task):
+            if cluster.hosts(task):
                 self.backlog.add(task, self.room.bulk(task))
             else:
                 self._stranded.append(task)

@@ -26,3 +26,28 @@ def simulate(
         loaded, policy, eviction=eviction, order=order, pull=pull, weights=weights, out=out, force=force
     )
     print_result(result, out)
+
+
+def run(
+    scenario: o.ScenarioName,
+    policy: o.PolicyName,
+    out: o.Out,
+    eviction: o.EvictionName = None,
+    order: o.Order = None,
+    pull: o.Pull = None,
+    seed: o.Seed = None,
+    settings: o.Settings = None,
+    weights: o.Weights = None,
+    allow_network: o.AllowNetwork = False,
+    force: o.Force = False,
+) -> None:
+    """Run a scenario on real containers."""
+    import testbed
+    from controller.strategy import choose_strategy
+    from testbed.console import print_result
+    from testbed.real import measure
+
+    strategy = choose_strategy(policy, eviction, order, pull, weights)
+    loaded = testbed.load_scenario(scenario, seed, o.parse_settings(settings))
+    result = measure(loaded, strategy, out, force, allow_network)
+    print_result(result, out)

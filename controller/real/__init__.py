@@ -1,0 +1,1 @@
+"""The controller of real runs: the shell of I/O around the dispatcher."""

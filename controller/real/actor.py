@@ -1,0 +1,86 @@
+"""The controller of real runs, as Ray hosts it. One thread conducts; the others watch and interrupt."""
+
+import os
+import pickle
+import sys
+import threading
+import time
+import uuid
+from dataclasses import dataclass
+from typing import Any
+
+from controller.real.conductor import Conductor, Plan
+from controller.real.crew import Crew, Interrupted, Outbid
+from controller.real.switchboard import Switchboard
+from node_agent import events
+from node_agent.messages import Progress
+from node_agent.mqtt import Broker
+from workloads.errors import InputError, PlatformError
+
+_SURVEY_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Record:
+    """What a run left, whole or cut short."""
+
+    log: events.Log
+    facts: dict[str, Any]
+    error: InputError | PlatformError | None
+
+
+class Controller:
+    def __init__(self) -> None:
+        self._interrupt = threading.Event()
+        self._progress: Progress | None = None
+
+    def survey(self, broker: Broker) -> int:
+        """Readies the controller for a run. Returns the number of agents that other runs hold."""
+        self._interrupt.clear()
+        self._progress = None
+        with Switchboard(broker, uuid.uuid4().hex) as board:
+            deadline = time.monotonic() + _SURVEY_SECONDS
+            while not board.statuses and time.monotonic() < deadline:
+                time.sleep(0.01)
+            time.sleep(0.02)  # retained announcements come in one burst
+            return sum(m.startswith("node/") and s.state == "busy" for m, s in board.statuses.items())
+
+    def run(self, broker: Broker, plan: bytes, paths: list[str], directory: str) -> Record:
+        """`plan` comes pickled, since the user's modules import only once their paths are set."""
+        sys.path += [path for path in paths if path not in sys.path]
+        os.chdir(directory)
+        return self._run(broker, pickle.loads(plan))
+
+    def progress(self) -> Progress | None:
+        return self._progress
+
+    def interrupt(self) -> None:
+        self._interrupt.set()
+
+    def _run(self, broker: Broker, plan: Plan) -> Record:
+        def show(progress: Progress) -> None:
+            self._progress = progress
+            board.show(progress)
+
+        conductor = Conductor(plan, show)
+        while True:
+            with Switchboard(broker, uuid.uuid4().hex) as board:
+                crew, error = Crew(board, self._interrupt), None
+                try:
+                    crew.claim(len(plan.scenario.nodes))
+                    conductor.conduct(crew)
+                    conductor.close(None)
+                except Outbid as outbid:
+                    crew.release()
+                    outbid.pause()
+                    continue
+                except Interrupted:
+                    conductor.close("it was interrupted")
+                    conductor.facts["faults"].append("the run was interrupted")
+                except (InputError, PlatformError) as failure:
+                    error = failure
+                    conductor.close(str(error))
+                    conductor.facts["faults"].append(f"the run stopped early: {error}")
+                finally:
+                    crew.release()
+                return Record(conductor.log, conductor.facts, error)

@@ -1,0 +1,123 @@
+"""A connection to the broker that comes back by itself."""
+
+import asyncio
+import json
+import logging
+import os
+import socket
+import ssl
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import aiomqtt
+
+from workloads.errors import PlatformError
+
+CREDENTIALS_FORMAT = 1
+KEEPALIVE_SECONDS = 30
+_RETRY_SECONDS = (0.05, 2.0)
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Broker:
+    url: str
+    """mqtt://host:port, or mqtts:// for TLS."""
+    username: str
+    password: str = field(repr=False)
+    ca_file: str | None = None
+
+    @classmethod
+    def from_environment(cls) -> "Broker":
+        path = Path(os.environ["TESTBED_CREDENTIALS"])
+        stored = json.loads(path.read_bytes())
+        if stored.get("format") != CREDENTIALS_FORMAT:
+            raise PlatformError(f"{path} is not of format {CREDENTIALS_FORMAT}; upgrade edge-testbed")
+        url, ca_file = os.environ["TESTBED_BROKER"], os.environ.get("TESTBED_CA")
+        return cls(url, stored["username"], stored["password"], ca_file)
+
+
+class Connection:
+    """Everything goes at QoS 0, and what is published while the broker is away is dropped.
+
+    The broker keeps nothing over a restart, so delivery is the application's job: see `Channel`.
+    """
+
+    def __init__(
+        self,
+        broker: Broker,
+        client_id: str,
+        topics: Sequence[str],
+        received: Callable[[str, bytes], None],
+        connected: Callable[[], None] = lambda: None,
+        cleared_at_death: str | None = None,
+    ) -> None:
+        """`cleared_at_death` is a retained topic that the broker empties when this connection breaks."""
+        self._broker, self._client_id, self._topics = broker, client_id, topics
+        self._received, self._connected, self._will = received, connected, cleared_at_death
+        self._outbox: asyncio.Queue[tuple[str, bytes, bool]] | None = None
+        self.connections = 0
+        self.last_error = "no attempt has ended"
+
+    @property
+    def up(self) -> bool:
+        return self._outbox is not None
+
+    def publish(self, topic: str, payload: bytes, retain: bool = False) -> None:
+        if self._outbox is not None:
+            self._outbox.put_nowait((topic, payload, retain))
+
+    async def run(self) -> None:
+        """Stays connected until cancelled."""
+        delay = _RETRY_SECONDS[0]
+        while True:
+            before = self.connections
+            try:
+                await self._serve()
+            except* aiomqtt.MqttError as errors:
+                if (error := str(errors.exceptions[0])) != self.last_error:
+                    logger.info("%s: %s; trying again", self._broker.url, error)
+                self.last_error = error
+            delay = _RETRY_SECONDS[0] if self.connections > before else min(delay * 1.5, _RETRY_SECONDS[1])
+            await asyncio.sleep(delay)
+
+    async def _serve(self) -> None:
+        broker, address = self._broker, urlsplit(self._broker.url)
+        secure = address.scheme == "mqtts"
+        async with aiomqtt.Client(
+            address.hostname or "",
+            address.port or (8883 if secure else 1883),
+            username=broker.username,
+            password=broker.password,
+            identifier=self._client_id,
+            keepalive=KEEPALIVE_SECONDS,
+            will=aiomqtt.Will(self._will, b"", retain=True) if self._will else None,
+            tls_context=ssl.create_default_context(cafile=broker.ca_file) if secure else None,
+            # Nagle's algorithm would hold a small message back for 40 ms.
+            socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
+        ) as client:
+            await client.subscribe([(topic, 0) for topic in self._topics])
+            self._outbox = outbox = asyncio.Queue()
+            self.connections += 1
+            try:
+                async with asyncio.TaskGroup() as group:
+                    group.create_task(self._send(client, outbox))
+                    self._connected()
+                    async for message in client.messages:
+                        self._received(message.topic.value, message.payload)
+            except asyncio.CancelledError:
+                # A clean goodbye discards the will.
+                if self._will:
+                    await client.publish(self._will, b"", retain=True, timeout=1)
+                raise
+            finally:
+                self._outbox = None
+
+    @staticmethod
+    async def _send(client: aiomqtt.Client, outbox: asyncio.Queue[tuple[str, bytes, bool]]) -> None:
+        while True:
+            topic, payload, retain = await outbox.get()
+            await client.publish(topic, payload, retain=retain)
