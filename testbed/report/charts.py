@@ -5,7 +5,7 @@ Each takes a frame and the names of its columns. A column's name is its axis tit
 """
 
 from collections.abc import Iterable, Sequence
-from itertools import cycle, islice
+from itertools import cycle
 from typing import Any, cast
 
 import altair as alt
@@ -34,26 +34,27 @@ def labels(names: Iterable[object]) -> list[str]:
     ]
 
 
-def _scale(names: Sequence[str], styles: Sequence[Any]) -> alt.Scale:
-    return alt.Scale(domain=list(names), range=list(islice(cycle(styles), len(names))))
+def _scale(names: Sequence[str], order: Sequence[str] | None, styles: Sequence[Any], rest: Any) -> alt.Scale:
+    style = dict(zip(labels(order) if order else names, cycle(styles)))
+    return alt.Scale(domain=list(names), range=[style.get(name, rest) for name in names])
 
 
 def _series(data: pd.DataFrame, order: Sequence[str] | None, *channels: str) -> dict[str, Any]:
-    """Encodings that tell the series apart, under one legend."""
+    """Encodings that tell the series apart, under one legend. Those that `order` lacks are grey."""
     if "series" not in data:
         return {}
-    names = labels(order) if order else list(data["series"].unique())
-    styles: dict[str, Sequence[Any]] = {
-        "color": theme.PALETTE,
-        "shape": theme.SHAPES,
-        "strokeDash": theme.DASHES,
+    names = list(data["series"].unique())
+    styles: dict[str, tuple[Sequence[Any], Any]] = {
+        "color": (theme.PALETTE, theme.GREY),
+        "shape": (theme.SHAPES, theme.SHAPES[0]),
+        "strokeDash": (theme.DASHES, theme.DASHES[0]),
     }
-    legend = alt.Legend(title=None, columns=max(1, 52 // (max(map(len, names), default=0) + 4)))
+    legend = alt.Legend(title=None, columns=max(1, 60 // (max(map(len, names), default=0) + 4)))
     return {
         channel: {
             "field": "series",
             "type": "nominal",
-            "scale": _scale(names, styles[channel]),
+            "scale": _scale(names, order, *styles[channel]),
             "legend": legend if channel == "color" or channel == channels[-1] else None,
         }
         for channel in channels
@@ -61,7 +62,10 @@ def _series(data: pd.DataFrame, order: Sequence[str] | None, *channels: str) -> 
 
 
 def _layers(data: pd.DataFrame, layers: Sequence[Any], width: int, height: Any) -> alt.LayerChart:
-    return cast(alt.LayerChart, alt.layer(*layers, data=data).properties(width=width, height=height))
+    chart = alt.layer(*layers, data=data).properties(width=width, height=height)
+    # Kept apart, or two charts set side by side would mix their colours and legends.
+    apart = chart.resolve_scale(color="independent", shape="independent", strokeDash="independent")
+    return cast(alt.LayerChart, apart)
 
 
 def bars(
@@ -73,11 +77,13 @@ def bars(
     *,
     series: str | None = None,
     order: Sequence[str] | None = None,
+    plain: bool = False,
     width: int = theme.COLUMN,
 ) -> alt.LayerChart:
     """A horizontal bar per row, in the frame's order, with whiskers from `low` to `high`.
 
-    With `series`, each label has a group of bars. `order` fixes which series (or label) gets which colour.
+    With `series`, each label has a group of bars. `order` fixes which series (or label) gets which colour,
+    and `plain` gives all bars the same.
     """
     data = _fields(frame, label=label, value=value, low=low, high=high, series=series or label)
     data["text"] = [text.number(cell) for cell in data["value"]]
@@ -91,7 +97,7 @@ def bars(
     else:
         colour["color"]["legend"] = None
     layers = [
-        base.mark_bar().encode(x=alt.X("value:Q", title=value, stack=None), **colour),
+        base.mark_bar().encode(x=alt.X("value:Q", title=value, stack=None), **({} if plain else colour)),
         base.mark_text(align="left", dx=5).encode(x="edge:Q", text="text:N"),
     ]
     if low and high:
@@ -143,8 +149,7 @@ def curves(
             for channel in (layer.encoding.color, layer.encoding.strokeDash):
                 if channel is not alt.Undefined:
                     channel["legend"] = None
-    chart = _layers(data, layers, width, height)
-    return chart.resolve_scale(color="independent", shape="independent", strokeDash="independent")
+    return _layers(data, layers, width, height)
 
 
 def distribution(

@@ -33,6 +33,11 @@ def draw(chart: alt.TopLevelMixin) -> str:
     return vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])
 
 
+def width(svg: str) -> float:
+    found = re.search(r' width="([\d.]+)"', svg)
+    return float(found[1]) if found else 0
+
+
 def for_page(svg: str, prefix: str) -> str:
     """Makes the ids unique in the page, and turns each mark's description into a tooltip."""
     root = ElementTree.fromstring(svg)

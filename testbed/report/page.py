@@ -20,6 +20,8 @@ from workloads.tables import write_table
 
 SHOWN_ROWS = 200
 """Of a table, in the page and in LaTeX. The CSV file has them all."""
+_HALF_PAGE = 500
+"""Two figures up to this many pixels wide stand side by side."""
 
 
 @dataclass(frozen=True)
@@ -92,14 +94,20 @@ def _export_table(table: Table, figures: Path, stem: str) -> dict[str, Any]:
         *(r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""),
     ]
     (figures / f"{stem}.tex").write_text("\n".join(lines), encoding="utf-8")
-    return {"header": header, "rows": rows, "numeric": numeric, "total": len(frame)}
+    return {
+        "header": header,
+        "rows": rows,
+        "numeric": numeric,
+        "total": len(frame),
+        "narrow": len(header) <= 2,
+    }
 
 
 def _export_figure(figure: Figure, figures: Path, stem: str) -> dict[str, Any]:
     svg = drawing.draw(figure.chart)
     (figures / f"{stem}.svg").write_text(svg, encoding="utf-8")
     (figures / f"{stem}.pdf").write_bytes(vl_convert.svg_to_pdf(svg))
-    return {"svg": Markup(drawing.for_page(svg, stem))}
+    return {"svg": Markup(drawing.for_page(svg, stem)), "narrow": drawing.width(svg) <= _HALF_PAGE}
 
 
 def _export(parts: Sequence[Part], figures: Path) -> list[dict[str, Any]]:
@@ -120,6 +128,10 @@ def _export(parts: Sequence[Part], figures: Path) -> list[dict[str, Any]]:
                 block |= _export_table(part, figures, stem)
         blocks.append(block)
     return blocks
+
+
+def _linked(html: str) -> set[str]:
+    return set(re.findall(r'<a href="figures/([\w-]+\.\w+)">', html))
 
 
 def write_page(
@@ -148,6 +160,10 @@ def write_page(
             blocks=_export(parts, figures),
             version=version("edge-testbed"),
         )
+        if page.exists():
+            # What an earlier report of this folder exported must not pass for part of this one.
+            for name in _linked(page.read_text(encoding="utf-8", errors="replace")) - _linked(html):
+                (figures / name).unlink(missing_ok=True)
         # In one step: the live page may be serving this folder.
         draft = page.with_name(".report.html.part")
         draft.write_text(html, encoding="utf-8", errors="replace")
