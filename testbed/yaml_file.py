@@ -43,7 +43,8 @@ class Document:
     def parse(cls, name: str, text: str) -> "Document":
         if len(text) > MAX_YAML_BYTES:
             raise InputError(f"{name}: longer than {MAX_YAML_BYTES:,} characters, which is the limit")
-        document = cls(name)
+        # Text pasted from a page has no-break spaces, which YAML takes for letters.
+        document, text = cls(name), text.replace("\xa0", " ")
         try:
             depth = 0
             for event in yaml.parse(text, yaml.CBaseLoader):
@@ -55,7 +56,9 @@ class Document:
         except yaml.MarkedYAMLError as error:
             mark = error.problem_mark
             line = text.splitlines()[mark.line : mark.line + 1] if mark else []
-            cause = "indent with spaces, not tabs" if line and "\t" in line[0] else error.problem
+            tabbed = line and re.match(r" *\t", line[0])
+            found = ", ".join(filter(None, [error.context, error.problem]))
+            cause = "indent with spaces, not tabs" if tabbed else found
             raise InputError(f"{name} line {mark.line + 1 if mark else 1}: {cause}") from None
         except yaml.YAMLError as error:
             raise InputError(f"{name}: {error}") from None
@@ -74,13 +77,17 @@ class Document:
         merged: dict[str, Any] = {}
         own: dict[str, Any] = {}
         for name_node, value_node in node.value:
-            name = str(name_node.value)
+            if not isinstance(name_node, yaml.ScalarNode):
+                raise self.error(key, "a key is a list or a mapping; is there a brace too many?")
+            name = name_node.value
             self._lines[*key, name] = name_node.start_mark.line + 1
             value = self._plain(value_node, (*key, name), budget)
             if name in own:
                 raise self.error((*key, name), "the key is given twice")
-            if name == "<<" and isinstance(value, dict):
-                merged |= value
+            bases = value if isinstance(value, list) else [value]
+            if name == "<<" and all(isinstance(base, dict) for base in bases):
+                for base in bases:
+                    merged = base | merged
             else:
                 own[name] = value
         return merged | own
@@ -92,8 +99,13 @@ class Document:
     def _set(self, data: Any, keys: Sequence[str], value: object, path: str) -> None:
         key, rest = keys[0], keys[1:]
         if isinstance(data, list):
-            named = [i for i, item in enumerate(data) if isinstance(item, dict) and item.get("name") == key]
+            names = [
+                str(item["name"]) if isinstance(item, dict) and "name" in item else None for item in data
+            ]
+            named = [i for i, name in enumerate(names) if name == key]
             chosen = named or [i for i in range(len(data)) if str(i) == key]
+            if not data:
+                raise InputError(f'cannot set "{path}": the list before "{key}" is empty')
             for index in chosen or range(len(data)):
                 if chosen and not rest:
                     data[index] = value
@@ -101,10 +113,12 @@ class Document:
                     self._set(data[index], rest if chosen else keys, value, path)
         elif not isinstance(data, dict):
             raise InputError(f'cannot set "{path}": there is no "{key}" in the value {data!r}')
-        elif rest:
-            self._set(data.setdefault(key, {}), rest, value, path)
         else:
-            data[key] = value
+            key = key if key in data else next((k for k in data if _spelling(k) == _spelling(key)), key)
+            if rest:
+                self._set(data.setdefault(key, {}), rest, value, path)
+            else:
+                data[key] = value
 
     def error(self, key: Key, cause: str) -> InputError:
         line = next((self._lines[key[:n]] for n in range(len(key), 0, -1) if key[:n] in self._lines), None)
@@ -124,8 +138,13 @@ class Document:
     def validate(self, model: type[M], data: Any, *key: str | int) -> M:
         if not isinstance(data, dict):
             raise self.error(key, f"expected keys and values ({', '.join(list(model.model_fields)[:8])}, …)")
+        spelt: dict[str, Any] = {}
+        for name, value in data.items():
+            if _spelling(name) in spelt:
+                raise self.error((*key, name), "the key is given twice")
+            spelt[_spelling(name)] = value
         try:
-            return model.model_validate({_spelling(name): value for name, value in data.items()})
+            return model.model_validate(spelt)
         except ValidationError as error:
             # A misspelt key also leaves one missing; the misspelling is the cause.
             first = min(error.errors(), key=lambda entry: entry["type"] != "extra_forbidden")

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from random import Random
+from statistics import fmean
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, PlainValidator, WithJsonSchema
@@ -66,7 +67,15 @@ def draw(value: object, parse: Parser) -> Draw:
     if "step" not in value:
         return law
     step = _positive(parse(value["step"]))
-    return Draw(lambda rng: round(math.ceil(law(rng) / step - 1e-9) * step, 9), law.mean)
+
+    def stepped(drawn: float) -> float:
+        return round(math.ceil(drawn / step - 1e-9) * step, 9)
+
+    # Rounding up raises the mean, which a workload's `load` relies on. The rise is below one step, so a
+    # fixed sample finds it well even under a heavy tail.
+    fixed = Random(0)
+    rise = fmean(stepped(drawn) - drawn for drawn in (law(fixed) for _ in range(2000)))
+    return Draw(lambda rng: stepped(law(rng)), law.mean + rise)
 
 
 def _positive(value: float) -> float:

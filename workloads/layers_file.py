@@ -1,5 +1,7 @@
 """layers.csv: a row per layer of each image."""
 
+import re
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -17,9 +19,14 @@ COLUMNS = {
 }
 
 
+def _folded(name: str) -> str:
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKD", name).casefold())
+
+
 def read_images(path: Path) -> dict[str, Image]:
     table = Table(path, COLUMNS, max_rows=MAX_LAYER_ROWS)
     stacks: dict[str, dict[float, tuple[str, int]]] = {}
+    spellings: dict[str, dict[str, int]] = {}
     first: dict[str, tuple[tuple[str, int], int]] = {}
     for row in table:
         name, position, digest = row["image"], row["position"], row["digest"]
@@ -29,6 +36,8 @@ def read_images(path: Path) -> dict[str, Image]:
                 f'layer "{digest}" has {row["size"]} bytes here but {layer[1]} on line {line}; '
                 "equal digests are one layer"
             )
+        if name not in stacks:
+            spellings.setdefault(_folded(name), {})[name] = table.line
         stack = stacks.setdefault(name, {})
         if position in stack:
             raise table.error(f'image "{name}" has a second layer at position {position:g}')
@@ -37,6 +46,15 @@ def read_images(path: Path) -> dict[str, Image]:
         stack[position] = layer
     if not stacks:
         raise InputError(f"{path.name}: no layers under the header")
+    # Two images would share a position. Two spellings of one image do not, and would each lack layers.
+    for lines in spellings.values():
+        one, *others = lines
+        for other in others:
+            if stacks[one].keys().isdisjoint(stacks[other]):
+                table.line = lines[other]
+                raise table.error(
+                    f'"{other}" looks like the rest of image "{one}" on line {lines[one]}; spell them alike'
+                )
     return {name: Image.of(name, (stack[at] for at in sorted(stack))) for name, stack in stacks.items()}
 
 

@@ -14,10 +14,13 @@ from workloads.errors import InputError, closest
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 50
 """Lines of titles and notes that may stand above the header."""
+MAX_CELL = 2**24
+"""Characters. The csv module's own limit is too low for a task with 20,000 parents."""
 _REMARKS = re.compile(r"|notes?|comments?|remarks?|description|unnamed.*")
 # A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
-_DECIMAL = re.compile(r"[-+]?\d*([.,])\d+(?:[eE][-+]?\d+)?\s*[A-Za-z/]*")
+_DECIMAL = re.compile(r"[-+]?\d*([.,])\d+(?:[eE][-+]?\d+)?\s*([A-Za-z/]*)")
+_GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}(?![\deE])")
 
 
 def text(cell: str, unit: str = "") -> str:
@@ -53,7 +56,7 @@ def open_text(path: Path) -> Iterator[TextIO]:
 
 
 def _key(title: str) -> str:
-    return re.sub(r"[\W_]+", "_", title.lower()).strip("_")
+    return re.sub(r"[\W_]+", "_", title.lower().replace("%", " percent")).strip("_")
 
 
 def _match(title: str, columns: Collection[str]) -> tuple[str, str] | None:
@@ -63,9 +66,45 @@ def _match(title: str, columns: Collection[str]) -> tuple[str, str] | None:
         if key.replace("_", "") == _key(name).replace("_", ""):
             return name, ""
         if key.startswith(_key(name) + "_"):
-            unit = key[len(_key(name)) + 1 :].removeprefix("in_")
-            return name, "" if unit in ("id", "name") else unit
+            return name, re.sub(r"^((id|name|time|size)(_|$))?(in_)?", "", key[len(_key(name)) + 1 :])
     return None
+
+
+class _DecimalMarks:
+    """Settles `1,250` and `1.250` by the file's other numbers, where commas do not separate cells."""
+
+    def __init__(self) -> None:
+        self._first: dict[tuple[str, bool], str] = {}  # by mark, and whether the number is bare
+        self._grouped: dict[tuple[str, bool], tuple[int, str]] = {}
+        self._points_are_decimal = False
+
+    def with_point(self, cell: str, separator: str, line: int) -> str:
+        match = _DECIMAL.fullmatch(cell)
+        if not match:
+            return cell
+        mark, kind = match[1], (match[1], not match[2])
+        if not _GROUPED.match(cell):
+            self._points_are_decimal |= mark == "."
+        elif mark == "," and separator != ";" and not any(seen == "," for seen, _ in self._first):
+            return cell
+        else:
+            self._grouped.setdefault(kind, (line, cell))
+        self._points_are_decimal |= separator != ";"
+        self._first.setdefault(kind, cell)
+        for (mark, bare), (_, doubtful) in self._grouped.items():
+            # A spreadsheet rewrites bare numbers and leaves "1.5 GB" alone, so that says nothing about them.
+            rival = "," if mark == "." else "."
+            if other := self._first.get((rival, True)) or (not bare and self._first.get((rival, False))):
+                raise InputError(
+                    f'the file also has "{other}", so "{doubtful}" could be thousands or a decimal; '
+                    "use one decimal mark and no thousands separator"
+                )
+        return cell.replace(",", ".")
+
+    def unsettled(self) -> tuple[int, str] | None:
+        """The first `1.250` and its line, if nothing else in the file shows that a point is a decimal."""
+        doubts = [doubt for (mark, _), doubt in self._grouped.items() if mark == "."]
+        return None if self._points_are_decimal else min(doubts, default=None)
 
 
 class Table:
@@ -73,6 +112,7 @@ class Table:
 
     With `headerless`, a file may also start straight with its rows, in the order of `columns`.
     With `strict`, a column that is neither known nor a remark is refused.
+    `where` is a column and a test of its raw cell: rows that fail it are passed over unparsed.
     """
 
     def __init__(
@@ -83,17 +123,19 @@ class Table:
         max_rows: int | None = None,
         strict: bool = False,
         headerless: bool = False,
+        where: tuple[str, Callable[[str], bool]] | None = None,
     ) -> None:
-        self.path, self.columns = path, columns
+        self.path, self.columns, self.where = path, columns, where
         self.max_rows, self.strict, self.headerless = max_rows, strict, headerless
         self.line = 0
-        self._first_decimal: dict[str, str] = {}
+        self._marks = _DecimalMarks()
 
     def error(self, cause: str) -> InputError:
         """An error about the row that was read last."""
         return InputError(f"{self.path.name} line {self.line}: {cause}")
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
         with open_text(self.path) as file:
             head = list(islice(file, HEADER_WITHIN))
             try:
@@ -101,6 +143,12 @@ class Table:
                 yield from self._rows(chain(head[start:], file), start, separator, titles)
             except csv.Error as error:
                 raise self.error(f"{error}; is a quotation mark left open after this line?") from None
+        if doubt := self._marks.unsettled():
+            self.line, cell = doubt
+            raise self.error(
+                f'"{cell}" could be thousands or a decimal in a file with semicolons; '
+                f"write {cell.replace('.', '')} or {cell.replace('.', ',')}"
+            )
 
     def _header(self, head: Sequence[str]) -> tuple[int, str, list[str]]:
         """The number of lines before the rows, the separator, and the columns' titles."""
@@ -108,7 +156,7 @@ class Table:
         nearest: tuple[int, list[str], list[str]] = (0, required, [])
         for index, line in enumerate(head):
             for separator in SEPARATORS:
-                cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+                cells = next(csv.reader([line[:20_000]], delimiter=separator, skipinitialspace=True), [])
                 found = {match[0] for cell in cells if (match := _match(cell, self.columns))}
                 missing = [name for name in required if name not in found]
                 if not missing:
@@ -127,11 +175,13 @@ class Table:
         """Each known column's place, name, unit and rules."""
         layout: dict[str, tuple[int, str, str, Column]] = {}
         matches = [(place, title, _match(title, self.columns)) for place, title in enumerate(titles)]
+        exact = {place for place, title, match in matches if match and _key(title) == _key(match[0])}
         # Exact titles first, so that `start_error` beside `start` is no second start column.
-        for place, title, match in sorted(matches, key=lambda entry: bool(entry[2] and entry[2][1])):
+        matches.sort(key=lambda entry: (entry[0] not in exact, bool(entry[2] and entry[2][1])))
+        for place, title, match in matches:
             if match and match[0] not in layout:
                 layout[match[0]] = (place, *match, self.columns[match[0]])
-            elif match and (self.strict or match[1] == layout[match[0]][2]):
+            elif match and (self.strict or _key(title) == _key(titles[layout[match[0]][0]])):
                 raise self.error(f'two columns give "{match[0]}"; keep one')
             elif self.strict and not _REMARKS.fullmatch(_key(title)):
                 hint = closest(_key(title), self.columns) or f" (known: {', '.join(self.columns)})"
@@ -142,12 +192,21 @@ class Table:
         self, lines: Iterable[str], start: int, separator: str, titles: list[str]
     ) -> Iterator[dict[str, Any]]:
         layout, width, count = self._layout(titles), len(titles), 0
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        tested = next((place for place, name, _, _ in layout if self.where and name == self.where[0]), 0)
+        test, past_the_end = self.where and self.where[1], []
+        # Only an open quotation mark makes the reader ask for a line past the end before it gives a row.
+        ending = iter(lambda: past_the_end.append(True), None)
+        reader = csv.reader(chain(lines, ending), delimiter=separator, skipinitialspace=True)
+        self.line = start
         for cells in reader:
+            if past_the_end:
+                raise csv.Error("the file ends inside a cell")
             self.line = start + reader.line_num
             if cells == titles or not "".join(cells).strip():
                 continue
             if cells[0].startswith("#") and not any(cells[1:]):
+                continue
+            if test and len(cells) == width and (cell := cells[tested].strip()) and not test(cell):
                 continue
             count += 1
             if self.max_rows is not None and count > self.max_rows:
@@ -164,7 +223,7 @@ class Table:
                 if cell := cells[place].strip():
                     try:
                         if separator != "," and column.parse is not text:
-                            cell = self._with_decimal_point(cell, separator)
+                            cell = self._marks.with_point(cell, separator, self.line)
                         row[name] = column.parse(cell, unit)
                     except InputError as error:
                         raise self.error(f"{name}: {error}") from None
@@ -172,31 +231,16 @@ class Table:
                     raise self.error(f"{name} is empty")
             yield row
 
-    def _with_decimal_point(self, cell: str, separator: str) -> str:
-        """Settles `1,250`: a decimal in a semicolon file, unless the file also has decimal points."""
-        match = _DECIMAL.fullmatch(cell)
-        if not match:
-            return cell
-        grouped = re.match(r"[1-9]\d{0,2}[.,]\d{3}(?!\d)", cell) is not None
-        seen = self._first_decimal
-        if grouped and match[1] == "," and separator != ";" and "," not in seen:
-            return cell
-        seen.setdefault(match[1], cell)
-        if grouped:
-            seen.setdefault("grouped", cell)
-        if len(seen) == 3:
-            raise InputError(
-                f'the file has both "{seen["."]}" and "{seen[","]}", so "{seen["grouped"]}" could be '
-                "thousands or a decimal; use one decimal mark and no thousands separator"
-            )
-        return cell.replace(",", ".")
-
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
     """Writes CSV in which text stays text. None and NaN are empty cells."""
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
+        # A lone carriage return would go unquoted, and end the row.
         writer.writerows(
-            [as_text(cell) if type(cell) is str else cell if cell == cell else None for cell in row]
+            [
+                as_text(cell).replace("\r", "\n") if type(cell) is str else cell if cell == cell else None
+                for cell in row
+            ]
             for row in chain([header], rows)
         )

@@ -92,7 +92,8 @@ def size(value: object, unit: str = "") -> int:
     # A lone "m" is a thousandth to Kubernetes and a mebibyte to Docker.
     if not match or unit in ("m", "g"):
         raise InputError(f'unknown unit "{unit}" in "{value}"; use B, kB, MB, GB, KiB, MiB or GiB')
-    if not match[1] and amount != math.floor(amount):
+    thousands = isinstance(value, str) and re.match(r"\s*[1-9]\d{0,2}\.000(?!\d)", value)
+    if not match[1] and (amount != math.floor(amount) or thousands):
         raise InputError(f'"{value}" is not a whole number of bytes; write thousands without a separator')
     return round(amount * _PREFIXES[match[1] or ""])
 

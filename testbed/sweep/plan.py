@@ -159,7 +159,7 @@ def make_plan(
         if isinstance(scenario, Scenario):
             sources.append(scenario)
         else:
-            sources.append(_resolved(scenario, point, files) | {"name": loaded.name})
+            sources.append(_resolved(scenario, point | {"name": loaded.name}, files))
     listed = listed or list(range(loaded.seed, loaded.seed + count))
     last = {(len(sources) - 1, loaded.seed): loaded}
     return Plan(loaded.name, strategies, listed, swept, sources, list(dict.fromkeys(files)), _loaded=last)

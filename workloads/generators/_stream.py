@@ -7,10 +7,13 @@ from random import Random
 from pydantic import Field
 
 from workloads.draws import Amount, CoresDraw, Number, Positive, SecondsDraw, SizeDraw, default
-from workloads.errors import InputError
+from workloads.errors import InputError, closest
 from workloads.limits import MAX_TASKS
 from workloads.model import Task
 from workloads.sources import Context, TaskSource
+
+LAST_ARRIVAL = 1e12
+"""Seconds. Beyond this a float no longer tells milliseconds apart."""
 
 
 class Stream(TaskSource):
@@ -31,6 +34,12 @@ class Stream(TaskSource):
         raise NotImplementedError
 
     def tasks(self, context: Context) -> list[Task]:
+        if self.work and "duration" in self.model_fields_set:
+            raise InputError("give either duration or work; a task that burns work lasts work ÷ cpu")
+        offered = {name for node in context.nodes for name in node.resources}
+        for name in self.resources:
+            if name not in offered:
+                raise InputError(f'resources: no node has "{name}"{closest(name, offered)}')
         rng = context.rng
         # Arrivals have their own generator, so that a sweep over the rate keeps the tasks the same.
         arrivals = islice(self.arrivals(context, Random(rng.random())), self.count)
@@ -55,6 +64,8 @@ class Stream(TaskSource):
                 resources=resources,
             )
             tasks.append(task)
+        if not tasks[-1].arrival < LAST_ARRIVAL:
+            raise InputError(f"the last task would arrive after {LAST_ARRIVAL:g} s; raise the rate")
         return tasks
 
 

@@ -16,5 +16,5 @@ class Bursts(PacedStream):
     def arrivals(self, context: Context, rng: Random) -> Iterator[float]:
         now, rate = 0.0, self.tasks_per_second(context) / max(1, self.size.mean)
         while True:
-            yield from repeat(now, max(1, round(self.size(rng))))
+            yield from repeat(now, min(self.count, max(1, round(self.size(rng)))))
             now += rng.expovariate(rate)
