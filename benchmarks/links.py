@@ -17,14 +17,16 @@ from registry.synthesis import SYNTHETIC_REPOSITORY, publish
 from tests.registry.rig import REGISTRY_ADDRESS, network, real_registry
 
 MB = 10**6
-REPEATS = 5
+REPEATS = 7
+PLAIN_REPEATS = 2
 TARGET = 0.01
-# Name, nodes, bandwidth of each, layer sizes. Every pull should take one second.
+# Name, nodes, bandwidth of each, layer sizes. A pull should take one second, unless its name says otherwise.
 CASES = [
     ("1 MB/s", 1, 1 * MB, [1 * MB]),
     ("10 MB/s", 1, 10 * MB, [10 * MB]),
     ("50 MB/s", 1, 50 * MB, [50 * MB]),
     ("8 nodes at 5 MB/s", 8, 5 * MB, [5 * MB]),
+    ("8 nodes at 5 MB/s, 2 s pulls", 8, 5 * MB, [10 * MB]),
     ("5 MB/s, 2 large and 18 tiny layers", 1, 5 * MB, [3 * MB, 1_991_000] + [500] * 18),
 ]
 
@@ -39,13 +41,13 @@ def plain_tc(sender, addresses, bandwidth):
         )
 
 
-def pull(node, url, directory, layers, together, results):
+def pull(node, url, directory, layers, repeats, together, results):
     """One node, a process like any agent. All start their pulls at the same instant."""
     with node.entered():
         client = RegistryClient(url)
         client.local_address()
         store = LayerStore(directory, client)
-        for _ in range(REPEATS):
+        for _ in range(repeats):
             time.sleep(0.1)
             together.wait(60)
             start = time.perf_counter()
@@ -63,19 +65,24 @@ def errors(directory, plain, count, bandwidth, sizes):
         real_registry(directory, REGISTRY_ADDRESS) as url,
     ):
         layers = list(publish(RegistryClient(url), {str(n): size for n, size in enumerate(sizes)}).items())
+        repeats = PLAIN_REPEATS if plain else REPEATS
+        # As in the stack's Compose file.
+        Path("/proc/sys/net/ipv4/tcp_slow_start_after_idle").write_text("0")
         if plain:
             plain_tc(sender, nodes, bandwidth)
         else:
             Shaper().configure("benchmark", dict.fromkeys(nodes, Link(bandwidth)))
-        fork = multiprocessing.get_context("fork")
-        together, results = fork.Barrier(count), fork.Queue()
+        spawn = multiprocessing.get_context("spawn")
+        together, results = spawn.Barrier(count), spawn.Queue()
         processes = [
-            fork.Process(target=pull, args=(node, url, directory / address, layers, together, results))
+            spawn.Process(
+                target=pull, args=(node, url, directory / address, layers, repeats, together, results)
+            )
             for address, node in nodes.items()
         ]
         for process in processes:
             process.start()
-        seconds = [results.get(timeout=60) for _ in range(count * REPEATS)]
+        seconds = [results.get(timeout=60) for _ in range(count * repeats)]
         for process in processes:
             process.join()
     return [taken * bandwidth / sum(sizes) - 1 for taken in seconds]

@@ -16,7 +16,7 @@ MAX_HEADER_BYTES = 1 << 20
 _MALFORMED: tuple[type[Exception], ...] = (
     tarfile.TarError,
     igzip.BadGzipFile,
-    isal_zlib.error,
+    cast(type[Exception], isal_zlib.error),  # Its stub declares an instance.
     zstandard.ZstdError,
     EOFError,
     ValueError,

@@ -123,6 +123,10 @@ class Shaper:
             if group not in self._groups:
                 return {}
             sent = tc.parse_counters(_tc([self._show_classes()]))
+            if any(node.number not in sent for node in self._groups[group].nodes.values()):
+                raise PlatformError(
+                    f"something else has changed the qdiscs of {self._device.name}; run again"
+                )
             return {
                 address: sum((sent[n] for n in (node.number, *node.lanes.values())), node.closed_lanes)
                 for address, node in self._groups[group].nodes.items()

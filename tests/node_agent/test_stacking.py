@@ -10,7 +10,8 @@ import pytest
 
 from node_agent.stacking import prepare_stack
 from node_agent.unpack import Limits, unpack
-from tests.registry.rig import archive, entry, needs_root, run
+from tests.registry.conftest import needs_root
+from tests.registry.rig import archive, entry, run
 
 pytestmark = needs_root
 

@@ -12,8 +12,9 @@ from node_agent.store import LayerStore, PullError
 from node_agent.unpack import Limits
 from registry.client import RegistryClient, digest_of
 from registry.synthesis import SYNTHETIC_REPOSITORY, publish
+from tests.registry.conftest import needs_root
 from tests.registry.mock import mock_registry
-from tests.registry.rig import archive, describe, entry, needs_root, real_registry, run
+from tests.registry.rig import archive, describe, entry, real_registry, run
 
 pytestmark = needs_root
 

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from node_agent.archive import ArchiveError, LimitError
 from node_agent.unpack import Limits, unpack
 from registry.synthesis import layer_content
-from tests.registry.rig import archive, entry, needs_root
+from tests.registry.conftest import needs_root
+from tests.registry.rig import archive, entry
 
 pytestmark = needs_root
 

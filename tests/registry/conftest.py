@@ -1,8 +1,13 @@
+import os
+
 import pytest
 
 from registry.client import RegistryClient
 from tests.registry.mock import mock_registry
 from tests.registry.rig import real_registry
+
+# In CI these tests run regardless, and fail.
+needs_root = pytest.mark.skipif(os.geteuid() != 0 and os.environ.get("CI") != "true", reason="needs root")
 
 
 @pytest.fixture(scope="module")

@@ -9,15 +9,11 @@ import subprocess
 import tarfile
 from contextlib import ExitStack, contextmanager
 
-import pytest
-
 from registry.client import Blob, RegistryClient, digest_of
 from registry.manifests import OCI_CONFIG, OCI_LAYER, OCI_MANIFEST
 
 REGISTRY_ADDRESS = "10.77.0.1"
 CLONE_NEWNET = 0x40000000
-# In CI these tests run regardless, and fail.
-needs_root = pytest.mark.skipif(os.geteuid() != 0 and os.environ.get("CI") != "true", reason="needs root")
 
 
 def run(command):

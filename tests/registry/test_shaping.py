@@ -10,7 +10,8 @@ import pytest
 
 from registry import shaping, tc
 from registry.shaping import Counters, Link, Shaper
-from tests.registry.rig import REGISTRY_ADDRESS, needs_root, network, run
+from tests.registry.conftest import needs_root
+from tests.registry.rig import REGISTRY_ADDRESS, network, run
 from workloads.errors import InputError, PlatformError
 from workloads.units import rate
 
