@@ -51,6 +51,9 @@ def print_result(result: Result, folder: Path) -> None:
         print(f"Not done: {', '.join(others)}" + (f" ({summary['stopped']})" if summary["stopped"] else ""))
     for reason, count in Counter(result.outcomes.reasons.values()).most_common(3):
         print(f"  {count} × {reason}")
+    if (share := summary.get("fixed_cost_share")) is not None:
+        scale = ", ".join(f"{name} {factor:g}" for name, factor in summary["scale"].items() if factor != 1)
+        print(f"Scale: {scale or 'none'}. Fixed costs were {share:.1%} of the tasks' busy time.")
     for reason in summary.get("reasons", ()):
         print(f"Suspect: {reason}")
     print(f"Result: {folder}")

@@ -137,6 +137,7 @@ class Result:
         }
         if info["clock"] == "measured":
             reasons = info.get("reasons", ["the controller died before the run ended"])
+            summary["fixed_cost_share"] = info.get("fixed_costs", {}).get("share")
             summary |= {
                 "verdict": "suspect" if reasons else "valid",
                 "reasons": reasons,

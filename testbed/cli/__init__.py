@@ -2,12 +2,15 @@
 
 import inspect
 import pkgutil
+import signal
 import sys
 from importlib import import_module
 
 import typer
 
 from workloads.errors import InputError, PlatformError
+
+_TYPER_INTERRUPTED = 130
 
 
 def build_app() -> typer.Typer:
@@ -33,8 +36,14 @@ def build_app() -> typer.Typer:
 
 
 def main() -> None:
+    # A polite kill ends a run as Ctrl-C does: with its result saved and its nodes cleaned up.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         build_app()()
+    except SystemExit as ending:
+        if ending.code != _TYPER_INTERRUPTED:
+            raise
+        sys.exit("interrupted")
     except (InputError, PlatformError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
