@@ -74,7 +74,7 @@ def _be_parent(address: str | None, cpus: int | None, started: Future[None]) -> 
 def _init(address: str | None, cpus: int | None) -> None:
     import ray
     from ray._private import node, ray_constants, services
-    from ray._raylet import GcsClient
+    from ray._raylet import GcsClient  # type: ignore[attr-defined]
 
     # Ray read these at its import, which may have come before SETTINGS.
     ray_constants.ENABLE_RAY_CLUSTER = False
@@ -86,7 +86,7 @@ def _init(address: str | None, cpus: int | None) -> None:
 
     home = _private_home()
     group = _start_sweeper(home)
-    get_node = services.get_node
+    get_node: Any = services.get_node
 
     def start_process(command: list[str], env: dict[str, str], **options: Any) -> subprocess.Popen[bytes]:
         return subprocess.Popen(command, env={**env, "HOME": str(home)}, process_group=group, **options)

@@ -61,7 +61,7 @@ class Engine:
 
     def execute(self, container: Container, command: list[str]) -> str:
         job = self.client.api.exec_create(container.id, command)
-        return bytes(self.client.api.exec_start(job)).decode()
+        return bytes(self.client.api.exec_start(job["Id"])).decode()
 
     def last_words(self, container: Container) -> str:
         return bytes(self.client.api.logs(container.id, tail=15)).decode(errors="replace").strip()
