@@ -5,8 +5,10 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from docker.errors import NotFound
 
 from testbed.stack import compose
 from testbed.stack.endpoints import Endpoints, from_environment, from_secrets, wait_until_answering
@@ -65,7 +67,8 @@ def down(project: str | None = None) -> None:
         compose.down(engine, project)
         # Compose overlooks an anonymous volume that a container inherited from the one it replaced.
         for volume in volumes:
-            engine.client.api.remove_volume(volume, force=True)
+            with suppress(NotFound):
+                engine.client.api.remove_volume(volume)
 
 
 def _converge(engine: Engine, project: str, nodes: int, progress: Progress) -> None:
