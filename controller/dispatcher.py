@@ -56,6 +56,7 @@ class Dispatcher:
         self._wakes: list[float] = []
         self._in_flight = 0
         self._decided_at = -math.inf
+        self._news_since = 0.0  # when the first of `_ready` and `_ended` came in
         self._set_up = False
 
     @property
@@ -73,7 +74,7 @@ class Dispatcher:
             due = self._wakes[0]
         if slot := self._scenario.slot:
             if self._ready or self._ended:
-                due = self.cluster._now
+                due = min(due, self._news_since)
             if due < math.inf:
                 due = max(math.ceil(due / slot - 1e-6) * slot, self._decided_at + slot)
                 due = round(round(due / slot) * slot, 9)
@@ -85,7 +86,6 @@ class Dispatcher:
         moment = now + INSTANT
         if slot:
             if moment < self.next_time:
-                cluster._now = now
                 return None
             # A real clock is read a little late; what arrived since the boundary belongs to the next slot.
             self._decided_at = math.floor(now / slot + 1e-6) * slot
@@ -179,6 +179,8 @@ class Dispatcher:
 
     def ended(self, now: float, index: int, name: str, status: str) -> None:
         """The task of this name has ended on the node of this index."""
+        if not (self._ready or self._ended):
+            self._news_since = now
         node = self.cluster._nodes[index]
         task = node._remove(name)
         self._in_flight -= 1
@@ -192,6 +194,8 @@ class Dispatcher:
     def lost(self, now: float, index: int) -> None:
         """The node is gone. Its tasks become ready again, as new attempts."""
         node, originals = self.cluster._nodes[index], {task.name: task for task in self._scenario.tasks}
+        if not (self._ready or self._ended):
+            self._news_since = now
         tasks = node.tasks
         self.cluster._set_up(node, False)
         self._log += (now, events.DOWN, node.name, None, 0, None)
