@@ -7,11 +7,12 @@ import time
 from pathlib import Path
 
 from testbed.console import format_summaries
+from testbed.report.comparison import write_comparison_report
 from testbed.sweep import compare
 from testbed.sweep.text import cautions
 from workloads.errors import InputError, PlatformError
 
-POLICIES = ["round-robin", "kubernetes", "sjf-qmw", "ilr-sa"]
+POLICIES = ["round-robin", "kubernetes", "sjf-qmw", "ilr-sa", "gru-sac"]
 RESULTS = Path("/results")
 
 
@@ -23,6 +24,7 @@ def main() -> int:
     print(f"Running the demo on real containers under {', '.join(POLICIES)}", flush=True)
     try:
         comparison = compare("demo", POLICIES, seeds=1, real=True, out=folder)
+        write_comparison_report(folder)
     except (InputError, PlatformError, KeyboardInterrupt) as error:
         print(f"error: {str(error) or 'interrupted'}", file=sys.stderr)
         return 1

@@ -1,6 +1,7 @@
 """The `testbed` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
 import inspect
+import io
 import pkgutil
 import signal
 import sys
@@ -38,6 +39,8 @@ def build_app() -> typer.Typer:
 def main() -> None:
     # A polite kill ends a run as Ctrl-C does: with its result saved and its nodes cleaned up.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         build_app()()
     except SystemExit as ending:

@@ -1,5 +1,7 @@
 """The commands that make one run."""
 
+import shlex
+
 from testbed.cli import options as o
 
 
@@ -26,6 +28,7 @@ def simulate(
         loaded, policy, eviction=eviction, order=order, pull=pull, weights=weights, out=out, force=force
     )
     print_result(result, out)
+    print(f"For its figures: testbed report {shlex.quote(str(out))}")
 
 
 def run(
@@ -51,3 +54,6 @@ def run(
     loaded = testbed.load_scenario(scenario, seed, o.parse_settings(settings))
     result = measure(loaded, strategy, out, force, allow_network)
     print_result(result, out)
+    from testbed.report.run import write_run_report
+
+    print(f"Report: {write_run_report(result, out)}")
