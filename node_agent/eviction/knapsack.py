@@ -24,7 +24,7 @@ class Knapsack(Rule):
         return [unused[at][0] for at in cheapest_cover([size for _, size in unused], prices, needed)]
 
 
-def cheapest_cover(sizes: Sequence[int], prices: Sequence[int], needed: int) -> list[int]:
+def cheapest_cover(sizes: Sequence[int], prices: Sequence[float], needed: int) -> list[int]:
     """The indices of the cheapest items that make up `needed` bytes: what the knapsack leaves out.
 
     `prices` are per byte and ascend. Branch and bound, whose first descent is the greedy solution.
@@ -33,7 +33,8 @@ def cheapest_cover(sizes: Sequence[int], prices: Sequence[int], needed: int) -> 
     least = sum(size * price for size, price in zip(sizes, prices, strict=True))
     best = list(range(len(sizes)))
     chosen: list[int] = []
-    at, left, cost, tries = 0, needed, 0, len(sizes) + 2**EXACT_LAYERS
+    cost: float = 0
+    at, left, tries = 0, needed, len(sizes) + 2**EXACT_LAYERS
     while tries:
         if rest[at] >= left and cost + left * prices[at] < least:
             tries -= 1
