@@ -93,7 +93,7 @@ class NetworkPolicy(AgentPolicy):
         return built_in.__module__.rpartition(".")[2].replace("_", "-")
 
     def rehearsal(self, weights: Weights, epsilon: float | None) -> Self:
-        """A copy for training, which samples; or takes the best node but a random one `epsilon` of the time."""
+        """A copy for training. It samples, or takes the best node but a random one `epsilon` of the time."""
         twin = copy.copy(self)
         twin._weights, twin._steps, twin.sample, twin._epsilon = weights, [], epsilon is None, epsilon or 0.0
         return twin
