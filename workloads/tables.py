@@ -232,15 +232,17 @@ class Table:
             yield row
 
 
+def _written(cell: str) -> str:
+    # The csv module leaves a lone carriage return unquoted, where it would end the row.
+    cell = as_text(cell)
+    return cell if "\n" in cell else cell.replace("\r", "\n")
+
+
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
     """Writes CSV in which text stays text. None and NaN are empty cells."""
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
-        # A lone carriage return would go unquoted, and end the row.
         writer.writerows(
-            [
-                as_text(cell).replace("\r", "\n") if type(cell) is str else cell if cell == cell else None
-                for cell in row
-            ]
+            [_written(cell) if type(cell) is str else cell if cell == cell else None for cell in row]
             for row in chain([header], rows)
         )

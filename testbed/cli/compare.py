@@ -53,7 +53,7 @@ def compare(
     if len(comparison.failures) == len(comparison.rows):
         raise InputError(f"every run failed; the first: {comparison.failures[0]['error']}")
     print(format_comparison(comparison))
-    print(f"Result: {out}")
+    print(f"Runs: {out / 'runs.csv'}\nReport: {out / 'report.html'}")
     if comparison.failures:
         raise Exit(1)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from controller.strategy import EvictionLike
 from testbed.scenario_file import ScenarioLike
+from testbed.simulation import as_stored
 from testbed.sweep import journal, spreading
 from testbed.sweep.comparison import Comparison
 from testbed.sweep.plan import Outcome, Plan, Policies, Run, choose_strategies, failure, make_plan
@@ -30,12 +31,14 @@ def compare(
     allow_network: bool = False,
     jobs: int | None = None,
     ray_address: str | None = None,
+    report: bool = True,
     progress: Callable[[str], None] = lambda message: None,
 ) -> Comparison:
     """Runs every policy on every seed and every combination of `settings`, such as {"nodes.count": [4, 8]}.
 
     `policies` is a list, or a dictionary by label. A number of `seeds` counts up from the scenario's own.
     With `out`, each run is stored as it ends, and the same call again does only those that are missing.
+    It then also gets runs.csv and, with `report`, report.html.
     """
     if jobs is not None and jobs < 1:
         raise InputError(f"--jobs is {jobs}; give 1 or more")
@@ -46,6 +49,8 @@ def compare(
     plan = make_plan(
         scenario, choose_strategies(policies, eviction, order, pull, weights), seeds, settings or {}
     )
+    if real:
+        _check_feasible(plan)
     info, runs, folder = journal.describe(plan, real), plan.runs(), None if out is None else Path(out)
     outcomes = journal.begin(folder, plan, info, force) if folder else {}
     if outcomes:
@@ -70,11 +75,24 @@ def compare(
     comparison = Comparison(info, outcomes, folder)
     if folder:
         comparison.write_runs(folder / "runs.csv")
+    if folder and report and len(comparison.failures) < len(runs):
+        from testbed.report.comparison import write_comparison_report
+
+        write_comparison_report(folder)
     return comparison
 
 
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _check_feasible(plan: Plan) -> None:
+    from testbed.feasibility import check_feasible
+
+    for run in plan.runs():
+        if run.seed == plan.seeds[0]:
+            strategy = plan.strategies[run.policy]
+            check_feasible(as_stored(plan.scenario(run), strategy), strategy)
 
 
 def _measure(

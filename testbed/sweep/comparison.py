@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 CONFIDENCE = 0.95
-HIGHER_IS_BETTER = frozenset({"reuse", "reward", "utility", "hosting_ratio", "done"})
+HIGHER_IS_BETTER = frozenset({"reuse", "reward", "utility", "on_time", "hosting_ratio", "done"})
 _NOT_COLUMNS = ("format", "scenario", "policy", "seed", "scale")
 
 
