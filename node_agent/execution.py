@@ -193,8 +193,10 @@ class Execution:
 
     def _program(self, task: Task) -> Hold | Burn | Command:
         if task.command:
+            # As under `docker run`, a command follows the image's entrypoint, in place of its CMD.
+            config = self._setup.sources[task.image.name].config
             return Command(
-                [*self._setup.sources[task.image.name].config.entrypoint, *shlex.split(task.command)]
+                [*config.entrypoint, *(config.cmd if task.command == "CMD" else shlex.split(task.command))]
             )
         if task.work:
             return Burn(task.work * self._scale.cpu * self._scale.time)

@@ -33,6 +33,7 @@ class Status(Struct):
     name: str | None = None
     """The scenario's name for it, during a run."""
     platform: str = ""
+    labels: list[str] = []
     problems: list[str] = []
     """What it cannot enforce, each with the remedy."""
     context: dict[str, float] = {}

@@ -7,7 +7,6 @@ import time
 from pathlib import Path
 
 from testbed.console import format_summaries
-from testbed.report.comparison import write_comparison_report
 from testbed.sweep import compare
 from testbed.sweep.text import cautions
 from workloads.errors import InputError, PlatformError
@@ -24,7 +23,6 @@ def main() -> int:
     print(f"Running the demo on real containers under {', '.join(POLICIES)}", flush=True)
     try:
         comparison = compare("demo", POLICIES, seeds=1, real=True, out=folder)
-        write_comparison_report(folder)
     except (InputError, PlatformError, KeyboardInterrupt) as error:
         print(f"error: {str(error) or 'interrupted'}", file=sys.stderr)
         return 1

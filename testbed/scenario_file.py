@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import yaml
 
-from testbed.scenario_schema import FORMAT, ImagesFile, NodeGroup, ScenarioFile
+from testbed.scenario_schema import FORMAT, FROM_HOST, ImageReferences, ImagesFile, NodeGroup, ScenarioFile
 from testbed.simulator import collector_paused
 from testbed.yaml_file import Document, Key
 from workloads import plugins
@@ -114,6 +114,12 @@ class _Builder:
 
     def _images(self) -> dict[str, Image]:
         data = dict(self.file.images)
+        if "references" in data:
+            from testbed.images import look_up
+
+            references = self.document.validate(ImageReferences, data, "images").references
+            with self.document.at("images"):
+                return look_up(references)
         if "file" not in data:
             source, rng = self._source(data, ImageSource, "image", "images")
             with self.document.at("images"):
@@ -155,6 +161,12 @@ class _Builder:
         if not nodes:
             raise self.document.error(("nodes",), "a scenario needs at least one node")
         self._check_unique([node.name for node in nodes], "nodes", "nodes")
+        self._check_unique([node.host for node in nodes if node.host], "hosts of nodes", "nodes")
+        if any(FROM_HOST in (node.cpu, node.memory, node.bandwidth) for node in nodes):
+            from testbed.hardware import size_from_hosts
+
+            with self.document.at("nodes"):
+                nodes = size_from_hosts(nodes)
         return nodes, groups | {node.name: [index] for index, node in enumerate(nodes)}
 
     def _services(
@@ -274,6 +286,8 @@ def save_scenario(scenario: Scenario, folder: Path) -> None:
 def _node_section(node: Node) -> dict[str, Any]:
     optional = {
         "resources": dict(node.resources),
+        "hosts": [node.host] if node.host else [],
+        "labels": list(node.labels),
         "warm": [image.name for image in node.warm],
         **{k: getattr(node, k) for k in ("latency", "jitter", "loss", "compute_power", "transfer_power")},
     }
@@ -284,5 +298,6 @@ def _node_section(node: Node) -> dict[str, Any]:
         "cache": f"{node.cache} B",
         "bandwidth": f"{node.bandwidth!r} B/s",
         **{key: value for key, value in optional.items() if value},
+        **({} if node.shaped else {"shaped": False}),
         **dict(zip("xy", node.position or (), strict=False)),
     }

@@ -1,14 +1,16 @@
 """The sections of a scenario file. Those that name a generator or a format bring their own settings."""
 
+from collections.abc import Callable
 from random import Random
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, WithJsonSchema
+from pydantic import BeforeValidator, Field, WithJsonSchema, WrapValidator
 
 from workloads.draws import (
     Amount,
     Cores,
     CoresDraw,
+    Draw,
     Fraction,
     Number,
     NumberDraw,
@@ -37,18 +39,36 @@ Name = Annotated[
 ]
 
 
+FROM_HOST = -1
+"""Stands in a node's cpu, memory or bandwidth until its host has been asked."""
+
+
+def _or_word(word: str) -> WrapValidator:
+    def read(value: object, otherwise: Callable[[object], Draw]) -> Draw:
+        return Draw(lambda rng: FROM_HOST, FROM_HOST) if str(value).lower() == word else otherwise(value)
+
+    return WrapValidator(read)
+
+
 class NodeGroup(Settings):
     """One node, or `count` of them. Values that are distributions are drawn for each."""
 
     name: Name
     count: int | None = Field(default=None, gt=0, le=MAX_NODES)
     """Makes name-1, name-2 and so on."""
-    cpu: CoresDraw
-    memory: SizeDraw
+    cpu: Annotated[CoresDraw, _or_word("host")]
+    """Cores, or `host` for all that its host has."""
+    memory: Annotated[SizeDraw, _or_word("host")]
     cache: SizeDraw
     """Room for layers, counted by the sizes in the images' manifests."""
-    bandwidth: RateDraw
-    """Payload bytes per second from the registry."""
+    bandwidth: Annotated[RateDraw, _or_word("measured")]
+    """Payload bytes per second from the registry, or `measured` to leave the link unshaped and measure it."""
+    shaped: bool = True
+    """If false, real runs leave the link alone, and `bandwidth` only informs policies and the simulator."""
+    hosts: list[Name] = Field(default_factory=list)
+    """The hosts of a lab that play these nodes, one each. Several hosts make a group, as `count` does."""
+    labels: list[Name] = Field(default_factory=list)
+    """Labels that a host must have to play one of these nodes."""
     resources: dict[Name, Amount] = Field(default_factory=dict)
     """Counted resources, such as {gpu: 1, scratch: 6 GB}."""
     warm: list[Name] = Field(default_factory=list)
@@ -70,7 +90,10 @@ class NodeGroup(Settings):
     def nodes(self, rng: Random) -> list[Node]:
         if (self.x is None) != (self.y is None):
             raise InputError("a position needs both x and y")
-        names = [self.name] if self.count is None else [f"{self.name}-{i + 1}" for i in range(self.count)]
+        count = self.count or (len(self.hosts) if len(self.hosts) > 1 else None)
+        names = [self.name] if count is None else [f"{self.name}-{i + 1}" for i in range(count)]
+        if self.hosts and len(self.hosts) != len(names):
+            raise InputError(f"count is {count}, but there are {len(self.hosts)} hosts")
         nodes = [
             Node(
                 name,
@@ -85,8 +108,11 @@ class NodeGroup(Settings):
                 compute_power=self.compute_power(rng),
                 transfer_power=self.transfer_power(rng),
                 position=(self.x(rng), self.y(rng)) if self.x and self.y else None,
+                host=self.hosts[index] if self.hosts else None,
+                labels=tuple(self.labels),
+                shaped=self.shaped and self.bandwidth.mean != FROM_HOST,
             )
-            for name in names
+            for index, name in enumerate(names)
         ]
         if not all(node.cpu and node.memory for node in nodes):
             raise InputError("cpu and memory must be above zero")
@@ -99,6 +125,12 @@ class ImagesFile(Settings):
     file: str
     sample: int | None = Field(default=None, gt=0)
     """Uses only this many of the file's images, drawn by the seed."""
+
+
+class ImageReferences(Settings):
+    """Real images that `testbed images mirror` has copied into the registry."""
+
+    references: list[Name] = Field(min_length=1)
 
 
 class ServiceSection(Settings):

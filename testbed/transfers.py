@@ -25,10 +25,11 @@ class Transfer:
 def transfers(result: Result, supplies: Supplies) -> list[Transfer]:
     scenario, pace = result.scenario, result.scenario.scale.time
     tasks = {task.name: task for task in scenario.tasks}
+    sources = {node: supplies.sources(a["platform"]) for node, a in result.info.get("agents", {}).items()}
     found, latest = [], {}
     for time, kind, node, task, _, detail in events.read(result.log):
         if kind in (events.PULL, events.FETCH):
-            blobs = supplies.sources[tasks[task].image.name].blobs
+            blobs = sources[node][tasks[task].image.name].blobs
             sizes = (
                 [blobs[layer].size for layer in detail]
                 if detail

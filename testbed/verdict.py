@@ -35,14 +35,14 @@ def judge(result: Result, supplies: Supplies) -> dict[str, Any]:
     moved, delays = transfers(result, supplies), start_delays(result)
     pace, counters = result.scenario.scale.time, result.info.get("counters", {})
     lossy = {node.name for node in result.scenario.nodes if node.loss or node.jitter}
-    latencies = {node.name: node.latency * pace for node in result.scenario.nodes}
+    latencies = {node.name: node.latency * pace for node in result.scenario.nodes if node.shaped}
     steady = [transfer for transfer in moved if transfer.node not in lossy]
     broken = violations(result)
     reasons = [
         *result.info["faults"],
         *saturation(samples(result)),
         *slow_starts(delays),
-        *link_rates(steady, latencies),
+        *link_rates([transfer for transfer in steady if transfer.node in latencies], latencies),
         *link_counts(steady, counters),
         *quotas(burns(result)),
         *clocks(result.info["clock_uncertainty"] * pace, result.outcomes.last_time * pace),

@@ -99,6 +99,12 @@ class Node:
     """Watts at full load, for modelled energy."""
     transfer_power: float = 0.0
     position: tuple[float, float] | None = None
+    host: str | None = None
+    """The one host of a lab that may play it."""
+    labels: tuple[str, ...] = ()
+    """Labels that its host must have."""
+    shaped: bool = True
+    """If not, `bandwidth` is only what the link is believed to carry."""
 
 
 def layer_sizes(images: Iterable[Image]) -> dict[str, int]:

@@ -67,7 +67,7 @@ class Controller:
             with Switchboard(broker, uuid.uuid4().hex) as board:
                 crew, error = Crew(board, self._interrupt), None
                 try:
-                    crew.claim(len(plan.scenario.nodes))
+                    crew.claim(plan.scenario.nodes)
                     conductor.conduct(crew)
                     conductor.close(None)
                 except Outbid as outbid:

@@ -95,22 +95,18 @@ class Conductor:
     def _prepare(self) -> tuple[Batches, float]:
         """Tells the agents what to be, and makes the first plan, before the clock starts."""
         plan, scenario, crew = self._plan, self._scenario, self._crew
-        shared = (
-            plan.strategy.behaviour,
-            scenario.seed,
-            scenario.scale,
-            plan.supplies.images,
-            plan.supplies.sources,
-        )
+        shared = plan.strategy.behaviour, scenario.seed, scenario.scale, plan.supplies.images
+        statuses = crew.switchboard.statuses
         setups = {
-            agent: Configure(node, *shared, layers, plan.network)
+            agent: Configure(
+                node, *shared, plan.supplies.sources(statuses[agent].platform), layers, plan.network
+            )
             for agent, node, layers in zip(crew.agents, scenario.nodes, self._starting, strict=True)
         }
         # Caches are warmed before the links are shaped: it is quicker, and `tc` counts the run alone.
         crew.ask(setups, Done)
         self._links.shape()
         crew.read_clocks()
-        statuses = crew.switchboard.statuses
         self.facts["agents"] = {
             node.name: {"id": statuses[agent].id, "platform": statuses[agent].platform}
             for agent, node in zip(crew.agents, scenario.nodes, strict=True)

@@ -5,12 +5,13 @@ import random
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
 from controller.real.switchboard import Gone, Switchboard
 from node_agent.messages import PROTOCOL, Claim, Claimed, Down, Failed, Release, Status, Up
 from workloads.errors import PlatformError
+from workloads.model import Node
 
 LEASE_SECONDS = 15
 CLAIM_SECONDS = 60
@@ -57,8 +58,9 @@ class Crew:
                 self._put_aside.append(delivery)
         return answers
 
-    def claim(self, count: int) -> None:
-        """Takes `count` free agents, all or none, so that two runs never each hold half of their needs."""
+    def claim(self, nodes: Sequence[Node]) -> None:
+        """Takes an agent per node, all or none, so that two runs never each hold half of their needs."""
+        count = len(nodes)
         deadline, board = time.monotonic() + CLAIM_SECONDS, self.switchboard
         self._wait(lambda: bool(self._members("sender")), deadline, self._why_no_sender)
         self.sender = _same_release(self._members("sender"))[0]

@@ -14,7 +14,8 @@ _LANE_PORTS = range(10_000, 32_768)
 
 
 def real_link(node: Node, scale: Scale) -> Link:
-    return Link(scale.rate(node.bandwidth), node.latency * scale.time, node.jitter * scale.time, node.loss)
+    rate = scale.rate(node.bandwidth) if node.shaped else None
+    return Link(rate, node.latency * scale.time, node.jitter * scale.time, node.loss)
 
 
 class Links:

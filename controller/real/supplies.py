@@ -14,9 +14,13 @@ from workloads.scenario import Scenario
 @dataclass(frozen=True)
 class Supplies:
     images: list[Image]
-    sources: dict[str, Source]
+    synthetic: dict[str, Source]
     inputs: dict[int, Blob]
     """By the input's size in the scenario."""
+
+    def sources(self, platform: str) -> dict[str, Source]:
+        """Where a node of this platform finds each image."""
+        return self.synthetic
 
 
 def supply(
