@@ -9,6 +9,7 @@ import atexit
 import logging
 import os
 import secrets
+import socket
 import subprocess
 import tempfile
 import threading
@@ -81,6 +82,10 @@ def _init(address: str | None, cpus: int | None) -> None:
     ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
     ray_constants.RAY_DISABLE_FAILURE_SIGNAL_HANDLER = True
     if address is not None:
+        host, _, port = address.rpartition(":")
+        if port.isdigit() and "://" not in host:
+            # Ray would go on trying a closed port for many minutes.
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
         ray.init(address=address, logging_level=logging.ERROR)
         return
 

@@ -177,3 +177,12 @@ def test_uv_run_from_a_subdirectory_uploads_nothing(tmp_path, environment, need_
 def test_no_cpus_is_refused():
     with pytest.raises(InputError, match="at least 1 CPU"):
         start_ray(cpus=0)
+
+
+def test_a_cluster_that_is_not_there_is_refused(environment):
+    program = "from testbed.ray_start import start_ray; start_ray('127.0.0.1:6379')"
+    run = subprocess.run(
+        [*ISOLATED, sys.executable, "-c", program], env=environment, capture_output=True, text=True
+    )
+    assert "PlatformError: Could not join the Ray cluster at 127.0.0.1:6379" in run.stderr
+    assert "Connection refused" in run.stderr
