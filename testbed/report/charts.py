@@ -21,7 +21,7 @@ _STEPS = 200
 def _fields(frame: pd.DataFrame, **columns: str | None) -> pd.DataFrame:
     data = pd.DataFrame({field: frame[name].to_numpy() for field, name in columns.items() if name})
     for field in {"label", "series"} & set(data.columns):
-        data[field] = labels(data[field])
+        data[field] = pd.Series(labels(data[field]), dtype=str)
     return data
 
 
@@ -86,7 +86,7 @@ def bars(
     and `plain` gives all bars the same.
     """
     data = _fields(frame, label=label, value=value, low=low, high=high, series=series or label)
-    data["text"] = [text.number(cell) for cell in data["value"]]
+    data["text"] = pd.Series(map(text.number, data["value"]), dtype=str)
     data["edge"] = data[["value", "high"] if high else ["value"]].max(axis=1).clip(lower=0)
     data["tip"] = (data["label"] + ", " if series else "") + data["series"] + ": " + data["text"]
     rows = alt.Y("label:N", title=None, sort=None, axis=alt.Axis(ticks=False, labelPadding=6))

@@ -18,7 +18,7 @@ from testbed.sweep.comparison import Comparison
 from testbed.sweep.plan import points
 from testbed.sweep.text import cautions
 
-_PLOTTED = ("act", "makespan", "time_to_start", "bytes_pulled", "reward", "utility")
+_PLOTTED = ("act", "makespan", "time_to_start", "bytes_pulled", "mean_completion", "reward", "utility")
 _TIMELINES = 2
 
 
@@ -41,12 +41,13 @@ def _spread(mean: float, high: float) -> str:
 def _tables(comparison: Comparison) -> list[Part]:
     named = comparison.means("act")[[*comparison.keys, "policy", "n"]]
     frame = named.rename(columns={"policy": "Policy", "n": "Seeds"})
+    data = frame.copy()
     for key in _present(comparison, list(HEADLINE)):
         means, title = _means(comparison, key), metric(key).title
         frame[title] = list(map(_spread, means[title], means["high"]))
-    parts: list[Part] = [
-        Table("means", "Means", frame, "± is half of the 95% interval over seeds. runs.csv has every run.")
-    ]
+        data[[title, f"{title} low", f"{title} high"]] = means[[title, "low", "high"]]
+    caption = "± is half of the 95% interval over seeds. " if len(comparison.info["seeds"]) > 1 else ""
+    parts: list[Part] = [Table("means", "Means", frame, f"{caption}runs.csv has every run.", data)]
     if len(gaps := comparison.differences("act")):
         gaps["relative"] *= 100
         gaps["significant"] = gaps["significant"].map({True: "yes", False: "no"}).where(gaps["n"] > 1)
@@ -118,18 +119,19 @@ def _notices(comparison: Comparison) -> list[Part]:
 
 def _one_seed(comparison: Comparison, examples: dict[str, Result]) -> list[Part]:
     done = {policy: run.tasks[run.tasks["status"] == "done"] for policy, run in examples.items()}
-    axis = "Completion time (s)"
-    times = pd.concat(
-        pd.DataFrame({axis: tasks["end"] - tasks["arrival"], "policy": policy})
-        for policy, tasks in done.items()
-    )
-    curves = charts.distribution(times, axis, "policy", order=comparison.policies)
     which = f"Seed {comparison.info['seeds'][0]}{_said(_first_values(comparison))}"
-    parts: list[Part] = [
-        Section("One workload, task by task", f"{which}: the first of the sweep."),
-        Figure("completion-times", "Completion times", "From each task's arrival to its end.", curves),
-        *bound.bound_figures(examples, comparison.policies),
-    ]
+    parts: list[Part] = [Section("One workload, task by task", f"{which}: the first of the sweep.")]
+    for title, since, to, caption in (
+        ("Completion time", "arrival", "end", "From each task's arrival to its end."),
+        ("Time to start", "ready", "start", "From when a task is ready until its container begins."),
+    ):
+        times = pd.concat(
+            pd.DataFrame({f"{title} (s)": tasks[to] - tasks[since], "policy": policy})
+            for policy, tasks in done.items()
+        )
+        curves = charts.distribution(times, f"{title} (s)", "policy", order=comparison.policies)
+        parts.append(Figure(f"{title} distribution", title, caption, curves))
+    parts += bound.bound_figures(examples, comparison.policies)
     ranked = sorted(examples, key=lambda policy: examples[policy].summary["act"] or math.inf)
     activities = {policy: Activity(examples[policy]) for policy in ranked[:_TIMELINES]}
     until = max(activity.until for activity in activities.values())

@@ -12,6 +12,7 @@ import pandas as pd
 
 from testbed.report import theme
 from testbed.report.activity import Grid
+from testbed.report.charts import labels
 
 MOST_ROWS = 128
 """Beyond this, a row is the mean of neighbouring nodes."""
@@ -23,11 +24,14 @@ def time_axis(field: str, until: float) -> alt.X:
 
 
 def node_axis(field: str, names: Sequence[str], middles: Sequence[float], rows: float) -> alt.Y:
-    """An axis over rows from the top, with each name at its middle. Names that would collide are left out."""
+    """An axis over rows from the top, with each name at its middle. Of many names, every few are shown."""
+    every = math.ceil(len(names) / 25)
+    names, middles = labels(names[::every]), middles[::every]
     # As JSON the names are string literals of Vega's expressions too, whatever they hold.
     lookup = json.dumps({f"{middle:g}": name for middle, name in zip(middles, names, strict=True)})
     axis = alt.Axis(
         values=list(middles),
+        tickCount=len(middles),
         labelExpr=f"({lookup})[datum.value]",
         labelOverlap="greedy",
         labelSeparation=3,
@@ -73,7 +77,9 @@ def heat_map(
     shades = np.where(grid > 0, np.clip(np.round(grid / top * _SHADES), 1, _SHADES), 0)
     outlines = _outlines(shades, width / grid.shape[1], pitch) or {0: "M0,0z"}
     data = pd.DataFrame({"x": 0, "y": 0, "value": [shade / _SHADES * top for shade in outlines]})
-    rows = node_axis("y", [names[at] for at in firsts], [at + 0.5 for at in range(len(grid))], len(grid))
+    rows = node_axis(
+        "y", [names[at] for at in firsts.tolist()], [at + 0.5 for at in range(len(grid))], len(grid)
+    )
     legend = alt.Legend(title=title, gradientLength=min(width, 200), gradientThickness=9, tickCount=4)
     scale = alt.Scale(domain=[0, top], range=["white", colour], interpolate="lab", nice=False)
     # At a size of 4, a symbol's path is in pixels.

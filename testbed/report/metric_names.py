@@ -29,6 +29,8 @@ HEADLINE = {
     "time_to_start": Metric("Time to start", "s"),
     "bytes_pulled": Metric("Pulled", "MB", 1e6),
     "reuse": Metric("Layer reuse", "%", 0.01),
+    "mean_completion": Metric("ACT with unfinished", "s"),
+    "on_time": Metric("On time", "%", 0.01),
     "reward": Metric("Reward"),
     "utility": Metric("Utility"),
 }
@@ -38,6 +40,10 @@ _OTHERS = {
     "ams": Metric("AMS", "s"),
     "bytes_preloaded": Metric("Preloaded", "MB", 1e6),
     "plan_seconds": Metric("Planning, on this machine", "s"),
+    "type_mean_completion": Metric("Mean of the types' ACT with unfinished", "s"),
+    "total_time": Metric("Total time", "s"),
+    "download_time": Metric("Download time", "s"),
+    "modelled_energy": Metric("Modelled energy", "J"),
     "oom": Metric("Out of memory"),
 }
 

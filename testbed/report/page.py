@@ -41,6 +41,8 @@ class Table:
     title: str
     frame: pd.DataFrame
     caption: str = ""
+    data: pd.DataFrame | None = None
+    """For the CSV file, if the frame has numbers made into text such as `12 ± 3`."""
 
 
 @dataclass(frozen=True)
@@ -70,10 +72,10 @@ def _is_number(cell: object) -> bool:
 def _cells(column: "pd.Series[Any]") -> tuple[list[str], bool]:
     """A column as text, and whether it is one of numbers."""
     values = [None if gap else cell for cell, gap in zip(column.tolist(), column.isna(), strict=True)]
-    numbers = [cell for cell in values if _is_number(cell)]
+    numbers: list[Any] = [cell for cell in values if _is_number(cell)]
     needs = [text.decimals(cell) for cell in numbers if cell] or [0]
     # Points line up, unless the column spans so much that its large numbers would trail noise.
-    places = max(needs) if max(needs) - min(needs) <= 2 else None
+    places = max(needs) if max(needs) - min(needs) <= 1 else None
     if all(float(cell).is_integer() for cell in numbers):
         places = 0
     cells = [text.number(cell, places) if cell is None or _is_number(cell) else str(cell) for cell in values]
@@ -82,7 +84,9 @@ def _cells(column: "pd.Series[Any]") -> tuple[list[str], bool]:
 
 def _export_table(table: Table, figures: Path, stem: str) -> dict[str, Any]:
     frame, header = table.frame, [str(name) for name in table.frame.columns]
-    write_table(figures / f"{stem}.csv", header, frame.astype(object).where(frame.notna(), None).to_numpy())
+    data = frame if table.data is None else table.data
+    cells = data.astype(object).where(data.notna(), None).to_numpy()
+    write_table(figures / f"{stem}.csv", [str(name) for name in data.columns], cells)
     columns = [_cells(column) for _, column in frame.head(SHOWN_ROWS).items()]
     rows = list(zip(*(cells for cells, _ in columns), strict=True))
     numeric = [is_numeric for _, is_numeric in columns]
@@ -113,7 +117,7 @@ def _export_figure(figure: Figure, figures: Path, stem: str) -> dict[str, Any]:
 def _export(parts: Sequence[Part], figures: Path) -> list[dict[str, Any]]:
     """Writes each part's files. Returns what the template needs of it."""
     blocks: list[dict[str, Any]] = []
-    taken = set()
+    taken: set[tuple[type, str]] = set()
     for part in parts:
         block: dict[str, Any] = {"kind": type(part).__name__, "part": part}
         if isinstance(part, Figure | Table):

@@ -11,7 +11,7 @@ PALETTE = [BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, INK, GREY, "#882255", "#
 SHAPES = ["circle", "square", "triangle-up", "diamond", "triangle-down", "cross", "triangle-right"]
 DASHES = [[1, 0], [7, 3], [2, 2], [8, 3, 2, 3], [4, 4], [12, 3], [5, 2, 1, 2, 1, 2]]
 
-COLUMN, PAGE = 340, 760
+COLUMN, PAGE = 340, 860
 """Widths of a plotting area, in pixels: for one column of a paper, and for both."""
 
 _TEXT = {"labelFontSize": 12, "titleFontSize": 12, "labelColor": INK, "titleColor": INK}
@@ -33,7 +33,7 @@ CONFIG: dict[str, Any] = {
         "domainColor": GREY,
         "tickColor": GREY,
     },
-    "axisQuantitative": {"tickCount": 6},
+    "axisQuantitative": {"tickCount": 5, "labelSeparation": 4, "labelFlush": False},
     "legend": {**_TEXT, "orient": "top", "labelLimit": 260, "titleFontWeight": "normal", "offset": 8},
     "header": {**_TEXT, "titleFontWeight": "normal"},
     "title": {"fontSize": 13, "color": INK, "anchor": "start"},

@@ -14,7 +14,7 @@ from testbed.report.page import Figure
 # From light to dark, so that a grey print keeps them apart.
 COLOURS = {WAIT: theme.PALE, PULL: theme.ORANGE, INPUT: theme.PURPLE, RUN: theme.BLUE, FAILED: theme.INK}
 MOST_BARS, MOST_LANES = 1500, 320
-_BINS, _PANEL = 125, 250
+_BINS, _PANEL = 140, 280
 
 
 def _lanes(activity: Activity) -> tuple[dict[int, int], list[int]]:
@@ -56,7 +56,7 @@ def _bars(activity: Activity, lanes: dict[int, int], counts: list[int], until: f
     )
     rules = alt.Chart(pd.DataFrame({"top": tops[:-1]})).mark_rule(aria=False, strokeWidth=0.5)
     rules = rules.encode(y="top:Q", color=alt.value(theme.GREY if len(counts) <= 16 else theme.PALE))
-    return (bars + rules).properties(width=theme.PAGE, height=round(pitch * tops[-1]))
+    return alt.LayerChart(layer=[bars, rules], width=theme.PAGE, height=round(pitch * tops[-1]))
 
 
 def _shades(activity: Activity, until: float) -> alt.TopLevelMixin:
@@ -65,11 +65,12 @@ def _shades(activity: Activity, until: float) -> alt.TopLevelMixin:
         named = WAIT in phases
         return heat_map(grid, activity.names, until, title, colour, top=top, width=_PANEL, named=named)
 
-    return alt.hconcat(
+    panels: alt.HConcatChart = alt.hconcat(
         panel("Wait (tasks)", theme.INK, WAIT),
         panel("Pull (% of the time)", theme.VERMILION, PULL, top=100),
         panel("Run (tasks)", theme.BLUE, RUN, FAILED),
     ).resolve_scale(fill="independent")
+    return panels
 
 
 def timeline(

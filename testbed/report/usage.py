@@ -29,7 +29,9 @@ def _steps(series: Mapping[str, Grid], until: float) -> pd.DataFrame:
 
 
 def _limit(value: float) -> alt.Chart:
-    rule = alt.Chart(pd.DataFrame({"value": [value]})).mark_rule(color=theme.INK, strokeDash=[4, 3])
+    rule: alt.Chart = alt.Chart(pd.DataFrame({"value": [value]})).mark_rule(
+        color=theme.INK, strokeDash=[4, 3]
+    )
     return rule.encode(y="value:Q")
 
 
@@ -74,7 +76,7 @@ def cache_figures(activity: Activity) -> list[Figure]:
         # A cache far larger than what it held would flatten the plot.
         layers = [area, _limit(capacity / size)] if capacity <= 3 * peak else [area]
         heading = alt.Title(f"{title}, {text.size(capacity)}", fontWeight="normal", limit=theme.COLUMN)
-        return alt.LayerChart(layer=layers, title=heading, width=theme.COLUMN + 15, height=height)
+        return alt.LayerChart(layer=layers, title=heading, width=theme.COLUMN + 45, height=height)
 
     caption = "Layers by the image that they belong to. A dashed line is the capacity."
     if len(nodes) <= _NODE_PANELS:
@@ -85,6 +87,7 @@ def cache_figures(activity: Activity) -> list[Figure]:
     both = alt.hconcat(
         panel(range(len(nodes)), f"All {len(nodes):,} nodes", 260),
         heat_map(filled, activity.names, until, "Cache filled (%)", theme.GREEN, top=100),
+        spacing=70,
     )
     return [Figure("cache", "Cache contents", f"{caption} On the right, each node.", both)]
 
@@ -172,7 +175,7 @@ def node_table(activity: Activity, tasks: pd.DataFrame) -> Table:
             "CPU running (%)": 100 * cores / [node.cpu for node in nodes],
         }
     )
-    for field, title in (("memory_used", "Peak real memory (MB)"), ("disk_used", "Peak real disk (MB)")):
+    for field, title in (("memory_used", "Peak memory (MB)"), ("disk_used", "Peak real disk (MB)")):
         if field in activity.samples:
             frame[title] = activity.samples.groupby("node")[field].max() / 1e6
     if activity.downs:

@@ -1,5 +1,6 @@
 """Which policy won a comparison, by how much and how surely, in words."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -35,7 +36,8 @@ class Contest:
 
 
 def _lead(gap: Row) -> float:
-    return float(gap["relative"] / (1 + gap["relative"]))
+    # `relative` is to the best, so there is none if that takes no time at all.
+    return 1.0 if math.isnan(gap["relative"]) else float(gap["relative"] / (1 + gap["relative"]))
 
 
 def _percent(share: float) -> str:
@@ -61,8 +63,8 @@ def _at_one_point(contest: Contest) -> list[str]:
     if contest.tied:
         return [f"No winner: {best} and {second} have the same average completion time (ACT), {act}."]
     lead = f"average completion time (ACT) is {act}, {_percent(contest.lead)} below that of {second}"
-    others = ", ".join(f"{_percent(_lead(far))} below {far['policy']}" for far in contest.gaps[1:])
-    others = f" {best} is {others}." if others else ""
+    others = ", ".join(f"{_percent(_lead(far))} below that of {far['policy']}" for far in contest.gaps[1:])
+    others = f" The ACT of {best} is also {others}." if others else ""
     if gap["n"] < 2:
         return [f"{best} leads on one seed: its {lead}.", f"One seed gives no interval; run more.{others}"]
     low, high = (text.number(gap[end], text.decimals(gap["difference"])) for end in ("low", "high"))
@@ -78,15 +80,15 @@ def _at_one_point(contest: Contest) -> list[str]:
 
 
 def _over_points(found: list[Contest], seeds: int) -> list[str]:
-    sentences = []
+    sentences: list[str] = []
     decided = [contest for contest in found if not contest.tied]
     for policy, wins in Counter(contest.best for contest in decided).most_common():
         won = [contest for contest in decided if contest.best == policy]
         least, most = (_percent(end(contest.lead for contest in won)) for end in (min, max))
         what = "the lowest" if sentences else "the lowest average completion time (ACT)"
-        sure = f", and clearly so at {sum(contest.clear for contest in won) or 'none'}" if seeds > 1 else ""
+        sure = f" (clearly at {sum(contest.clear for contest in won) or 'none'})" if seeds > 1 else ""
         sentences.append(
-            f"{policy} has {what} at {wins} of {len(found)} settings{sure}: "
+            f"{policy} has {what} at {wins} of {len(found)} settings{sure}, "
             f"{least if least == most else f'{least} to {most}'} below the next best."
         )
     if ties := len(found) - len(decided):

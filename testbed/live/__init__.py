@@ -1,0 +1,1 @@
+"""The live page: the nodes, the runs in progress and the finished reports, read-only."""
