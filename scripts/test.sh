@@ -11,7 +11,7 @@ TEST_PACKAGES=(
     strace                                                               # where Ray connects to
     debian-archive-keyring e2fsprogs mmdebstrap qemu-system-x86          # other kernels
     openssh-client openssh-server                                        # the lab
-    chromium                                                             # reports
+    chromium poppler-utils                                               # reports
 )
 
 # Only the tests' own stacks (see tests/conftest.py), and only on the engine that these scripts start:
