@@ -1,13 +1,15 @@
 """The event log on disk: gzipped JSON lines of [time, kind, node, task, attempt, detail]."""
 
+import gzip
 import os
+import zlib
 from itertools import islice
 from pathlib import Path
 from sys import intern
 from typing import Any
 
 import msgspec
-from isal import igzip, isal_zlib
+from isal import igzip
 
 from node_agent import events
 from workloads.errors import InputError
@@ -29,7 +31,8 @@ def load(path: Path) -> events.Log:
     decoder = msgspec.json.Decoder(tuple[float, str, str | None, str | None, int, Any])
     log: events.Log = []
     try:
-        with igzip.open(path, "rb") as file:
+        # Not isal's reader, which loses whole events before a cut.
+        with gzip.open(path, "rb") as file:
             for line in file:
                 time, kind, node, task, attempt, detail = decoder.decode(line)
                 if type(detail) is list:
@@ -37,7 +40,9 @@ def load(path: Path) -> events.Log:
                 log += (time, intern(kind), node and intern(node), task and intern(task), attempt, detail)
     except EOFError:
         pass  # the writer was killed in the middle of a member
-    except (OSError, isal_zlib.error, msgspec.DecodeError) as error:  # type: ignore[misc]
+    except (OSError, zlib.error, msgspec.DecodeError) as error:
+        if isinstance(error, gzip.BadGzipFile) and path.read_bytes().endswith(b"\x1f"):
+            return log  # or after a member's first byte
         cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else error
         raise InputError(f"{path}: cannot read event {len(log) // events.FIELDS + 1}: {cause}") from None
     return log

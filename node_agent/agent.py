@@ -45,6 +45,7 @@ class Agent:
             state="unfit" if problems else "free",
             name=self.playing,
             platform=platform_name(f"linux/{platform.machine()}"),
+            kind=os.environ.get("TESTBED_ID", "local"),
             labels=os.environ.get("TESTBED_LABELS", "").split(),
             problems=problems,
             context=self._sampler.sample(),

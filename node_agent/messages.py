@@ -33,6 +33,8 @@ class Status(Struct):
     name: str | None = None
     """The scenario's name for it, during a run."""
     platform: str = ""
+    kind: str = "local"
+    """Agents of one kind share a calibration: a laptop's replicas do, and each host of a lab is its own."""
     labels: list[str] = []
     problems: list[str] = []
     """What it cannot enforce, each with the remedy."""

@@ -100,7 +100,7 @@ class Connection:
             socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
         ) as client:
             await client.subscribe([(topic, 0) for topic in self._topics])
-            self._outbox = outbox = asyncio.Queue()
+            self._outbox = outbox = asyncio.Queue[tuple[str, bytes, bool]]()
             self.connections += 1
             try:
                 async with asyncio.TaskGroup() as group:

@@ -35,15 +35,19 @@ class Costs:
     pull: float = 0.0
     """Per pull or input, beside its bytes."""
     layer: float = 0.0
-    """Per layer of a pull."""
+    """Per layer of a pull. Requests overlap with transfers, so it counts only where the bytes take less."""
     least_layer: float = 0.0
     """The bytes to which a smaller layer is padded."""
+    header: float = 0.0
+    """The bytes of HTTP that come with each layer."""
     link_factor: float = 1.0
     """Time on the link, against bytes over bandwidth."""
     unpack_rate: float = math.inf
     """The most bytes per second that the node can take in."""
     start: float = 0.0
     """From the decision to start a container until it has begun."""
+    start_gap: float = 0.0
+    """The least time between two containers' starts on one node."""
     request: float = 0.0
     """From the decision to serve a request until the service has begun."""
     overrun: float = 0.0
@@ -63,7 +67,7 @@ class Player:
     """The simulator is one of these over all nodes; a policy's forecast is one over a single node."""
 
     __slots__ = (
-        *("_choose", "_costs", "_serial", "_timers", "_uplink"),
+        *("_choose", "_costs", "_last_starts", "_serial", "_timers", "_uplink"),
         *("log", "machines", "now", "reports", "running"),
     )
 
@@ -81,6 +85,7 @@ class Player:
         self._uplink: Uplink[tuple[str, int, Task, Any]] | None = Uplink(uplink) if uplink else None
         self._timers: list[tuple[float, int, str, int, Any, Any]] = []
         self._serial = 0
+        self._last_starts = [-math.inf] * len(machines)
         self.running: dict[Task, float] = {}
         """When each running task will end."""
         self.reports: list[tuple[int, Task]] = []
@@ -97,6 +102,7 @@ class Player:
         twin.log, twin.reports, twin.running = [], [], self.running.copy()
         twin.now, twin._choose, twin._costs, twin._uplink = self.now, self._choose, self._costs, None
         twin._timers, twin._serial = self._timers.copy(), self._serial
+        twin._last_starts = self._last_starts.copy()
         return twin
 
     def assign(self, index: int, tasks: Sequence[Task]) -> None:
@@ -173,10 +179,14 @@ class Player:
                 log += (now, ADMIT, node, task.name, task.attempt, None)
             elif kind == START:
                 costs = self._costs[index]
-                if delay := costs.start if task.service is None else costs.request:
-                    self._at(now + delay, START, index, task, None)
-                else:
+                if costs is IDEAL:
                     self._start(index, task)
+                elif task.service is None:
+                    begins = max(now + costs.start, self._last_starts[index] + costs.start_gap)
+                    self._last_starts[index] = begins
+                    self._at(begins, START, index, task, None)
+                else:
+                    self._at(now + costs.request, START, index, task, None)
             elif kind == PULL:
                 layers = task.image.stack if len(detail) == len(task.image.stack) else tuple(detail)
                 log += (now, PULL, node, task.name, task.attempt, layers)
@@ -204,9 +214,9 @@ class Player:
         size = sum(blobs)
         rate, sent, delay = own or node.bandwidth, float(size), node.latency * len(blobs)
         if costs is not IDEAL:
-            sent = sum(max(blob, costs.least_layer) for blob in blobs) * costs.link_factor
+            sent = sum(max(blob, costs.least_layer) + costs.header for blob in blobs) * costs.link_factor
             rate = min(rate, costs.unpack_rate)
-            delay += costs.pull + costs.layer * len(blobs)
+            delay += costs.pull + max(0.0, costs.layer * len(blobs) - sent / rate)
         if self._uplink is None or own:
             self._at(self.now + delay + sent / rate, done, index, task, size)
         else:

@@ -5,9 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 # Loaded on first use, so that a command pays only for what it needs.
 _HOMES = {
+    "AgentPolicy": "controller.learning.agent",
     "CachedLayer": "node_agent.rules",
+    "Calibration": "testbed.calibration",
     "Cluster": "controller.cluster",
+    "Comparison": "testbed.sweep",
     "Completion": "controller.policy",
+    "Environment": "testbed.environment",
     "Eviction": "controller.policy",
     "Forecast": "controller.forecast",
     "Image": "workloads.model",
@@ -20,9 +24,18 @@ _HOMES = {
     "Result": "testbed.result",
     "Scenario": "workloads.scenario",
     "Task": "workloads.model",
+    "Training": "testbed.training",
+    "Validation": "testbed.validation",
+    "calibrate": "testbed.probes",
+    "check_policy": "testbed.check",
+    "compare": "testbed.sweep",
     "load_scenario": "testbed.scenario_file",
+    "reproduce": "testbed.reproduction",
     "run": "testbed.real",
     "simulate": "testbed.simulation",
+    "train": "testbed.training",
+    "validate": "testbed.validation",
+    "violations": "testbed.invariants",
 }
 __all__ = list(_HOMES)
 
@@ -30,15 +43,28 @@ if TYPE_CHECKING:
     from controller.cluster import Cluster as Cluster
     from controller.cluster import NodeView as NodeView
     from controller.forecast import Forecast as Forecast
+    from controller.learning.agent import AgentPolicy as AgentPolicy
     from controller.policy import Completion as Completion
     from controller.policy import Eviction as Eviction
     from controller.policy import Placement as Placement
     from controller.policy import Policy as Policy
     from node_agent.rules import CachedLayer as CachedLayer
+    from testbed.calibration import Calibration as Calibration
+    from testbed.check import check_policy as check_policy
+    from testbed.environment import Environment as Environment
+    from testbed.invariants import violations as violations
+    from testbed.probes import calibrate as calibrate
     from testbed.real import run as run
+    from testbed.reproduction import reproduce as reproduce
     from testbed.result import Result as Result
     from testbed.scenario_file import load_scenario as load_scenario
     from testbed.simulation import simulate as simulate
+    from testbed.sweep import Comparison as Comparison
+    from testbed.sweep import compare as compare
+    from testbed.training import Training as Training
+    from testbed.training import train as train
+    from testbed.validation import Validation as Validation
+    from testbed.validation import validate as validate
     from workloads.errors import InputError as InputError
     from workloads.errors import PlatformError as PlatformError
     from workloads.model import Image as Image

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from testbed.calibration import Calibration
 from testbed.outcomes import STATUSES
 from testbed.result import Result
 
@@ -39,6 +40,29 @@ def format_summaries(summaries: Sequence[dict[str, Any]]) -> str:
         for summary in summaries
     ]
     return format_table([*header, "verdict" if measured else "model"], rows)
+
+
+def format_calibration(calibration: Calibration) -> str:
+    costs = {
+        "dispatch (ms)": ("dispatch", 1e3),
+        "per pull (ms)": ("pull", 1e3),
+        "per layer (ms)": ("layer", 1e3),
+        "link factor": ("link_factor", 1),
+        "unpack (MB/s)": ("unpack_rate", 1e-6),
+        "start (ms)": ("start", 1e3),
+        "between starts (ms)": ("start_gap", 1e3),
+        "overrun (ms)": ("overrun", 1e3),
+        "stop (ms)": ("stop", 1e3),
+        "CPU speed": ("cpu_speed", 1),
+    }
+    rows = [
+        [label, *(f"{getattr(kind, name) * unit:.4g}" for kind in calibration.kinds.values())]
+        for label, (name, unit) in costs.items()
+    ]
+    doubts = [f"Suspect: {reason}" for reason in calibration.reasons]
+    return "\n".join(
+        [calibration.stack, "", format_table(["measured", *calibration.kinds], rows), "", *doubts]
+    )
 
 
 def print_result(result: Result, folder: Path) -> None:

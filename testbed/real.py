@@ -68,7 +68,7 @@ def measure(
         record, interrupted = _conduct(actor, _broker(endpoints), pickled, meter)
     info |= record.facts
     result = Result(scenario, record.log, info)
-    info |= judge(result, plan.supplies)
+    info |= judge(result)
     if out is not None:
         write_json(out / "run.json", info)
         result.write_tables(out)

@@ -78,6 +78,7 @@ def claim(folder: Path, force: bool) -> None:
 
 _OURS = {"run.json", "summary.json", "tasks.csv", event_file.NAME, "scenario", "report.html", "figures"}
 _OURS |= {"runs.csv", "sweep.json", "sweep.jsonl", "validation.json", "calibration.json"}
+_OURS |= {"errors.csv", "predictions.csv"}
 """What `force` deletes, beside nested results. Anything else in the directory is the user's, and stays."""
 
 

@@ -1,11 +1,13 @@
 """`simulate`: one run on the virtual clock."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 from controller.strategy import EvictionLike, PolicyLike, Strategy, choose_strategy
 from node_agent.player import Costs
 from node_agent.rules import find_rule
+from testbed.calibration import Calibration
 from testbed.result import Result, check_free, describe
 from testbed.scenario_file import ScenarioLike, load_scenario
 from testbed.simulator import Simulation
@@ -21,14 +23,20 @@ def simulate(
     order: str | None = None,
     pull: str | None = None,
     weights: str | Path | None = None,
+    calibration: str | Path | Calibration | None = None,
     out: str | Path | None = None,
     force: bool = False,
 ) -> Result:
-    """Plays a scenario on the virtual clock, and stores the result in `out` if that is given."""
+    """Plays a scenario on the virtual clock, and stores the result in `out` if that is given.
+
+    With a calibration it predicts a real run at the scenario's scale. Without, the model is ideal.
+    """
     if out is not None:
         check_free(Path(out), force)
     strategy = choose_strategy(policy, eviction, order, pull, weights)
-    result = play(load_scenario(scenario, seed), strategy)
+    loaded = load_scenario(scenario, seed)
+    fitted = None if calibration is None else Calibration.load(calibration)
+    result = play(loaded, strategy, fitted.costs(loaded) if fitted else None)
     if out is not None:
         result.save(out, force)
     return result
@@ -39,7 +47,11 @@ def play(scenario: Scenario, strategy: Strategy, costs: Sequence[Costs] | None =
     scenario = as_stored(scenario, strategy)
     simulation = Simulation(scenario, strategy, costs)
     simulation.play()
-    facts = {"model": "calibrated" if costs else "ideal", "plan_seconds": simulation.dispatcher.plan_seconds}
+    facts: dict[str, object] = {
+        "model": "calibrated" if costs else "ideal",
+        "plan_seconds": simulation.dispatcher.plan_seconds,
+    }
+    facts |= {"costs": [asdict(own) for own in costs]} if costs else {}
     return Result(scenario, simulation.log, describe(scenario, strategy, "simulated") | facts)
 
 

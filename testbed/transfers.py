@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from controller.real.supplies import Supplies
 from node_agent import events
 from node_agent.uplink import Uplink
+from registry.synthesis import MIN_LAYER_BYTES
 from testbed.result import Result
 
 
@@ -22,19 +22,14 @@ class Transfer:
     """Its bytes over its share of the links, had every transfer begun when it really did."""
 
 
-def transfers(result: Result, supplies: Supplies) -> list[Transfer]:
+def transfers(result: Result) -> list[Transfer]:
     scenario, pace = result.scenario, result.scenario.scale.time
     tasks = {task.name: task for task in scenario.tasks}
-    sources = {node: supplies.sources(a["platform"]) for node, a in result.info.get("agents", {}).items()}
     found, latest = [], {}
     for time, kind, node, task, _, detail in events.read(result.log):
         if kind in (events.PULL, events.FETCH):
-            blobs = sources[node][tasks[task].image.name].blobs
-            sizes = (
-                [blobs[layer].size for layer in detail]
-                if detail
-                else [supplies.inputs[tasks[task].input].size]
-            )
+            wanted = [tasks[task].image.layers[layer] for layer in detail] if detail else [tasks[task].input]
+            sizes = [max(scenario.scale.bytes(size), MIN_LAYER_BYTES) for size in wanted]
             latest[task] = Transfer(node, time * pace, sizes, kind == events.FETCH and bool(scenario.radio))
             found.append(latest[task])
         elif kind in (events.PULLED, events.FETCHED) and detail is not None:

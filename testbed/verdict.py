@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import median
 from typing import Any
 
-from controller.real.supplies import Supplies
 from node_agent import events
 from node_agent.runtime.limits import task_period
 from testbed.invariants import violations
+from testbed.phases import start_delays
 from testbed.result import Result
 from testbed.transfers import Transfer, transfers
 
@@ -30,10 +30,10 @@ CLOCK_TOLERANCE, CLOCK_FLOOR = 0.01, 0.005
 """Of the run's length, and in real seconds: an uncertainty above both is too much."""
 
 
-def judge(result: Result, supplies: Supplies) -> dict[str, Any]:
+def judge(result: Result) -> dict[str, Any]:
     """The verdict's part of run.json."""
-    moved, delays = transfers(result, supplies), start_delays(result)
     pace, counters = result.scenario.scale.time, result.info.get("counters", {})
+    moved, delays = transfers(result), [delay * pace for delay in start_delays(result).values()]
     lossy = {node.name for node in result.scenario.nodes if node.loss or node.jitter}
     latencies = {node.name: node.latency * pace for node in result.scenario.nodes if node.shaped}
     steady = [transfer for transfer in moved if transfer.node not in lossy]
@@ -66,27 +66,6 @@ def samples(result: Result) -> dict[str, list[Mapping[str, float]]]:
         if kind == events.CONTEXT:
             by_node[node].append(detail)
     return by_node
-
-
-def start_delays(result: Result) -> list[float]:
-    """Real seconds from when a task had its quota, layers and input until its container had begun."""
-    images = {task.name: task.image for task in result.scenario.tasks}
-    cleared: dict[object, float] = {}
-    delays = []
-    for time, kind, node, task, _, detail in events.read(result.log):
-        if kind in (events.ADMIT, events.FETCHED):
-            cleared[task] = time
-        elif kind == events.PULL:
-            cleared[node] = detail
-        elif kind == events.PULLED and detail is not None:
-            layers: Any = cleared[node]
-            cleared.update(((node, layer), time) for layer in layers)
-        elif kind == events.START:
-            since = max(
-                cleared[task], *(cleared.get((node, layer), 0.0) for layer in images[task].layers), 0.0
-            )
-            delays.append((time - since) * result.scenario.scale.time)
-    return delays
 
 
 def burns(result: Result) -> list[tuple[float, float, float]]:

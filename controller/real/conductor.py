@@ -108,7 +108,7 @@ class Conductor:
         self._links.shape()
         crew.read_clocks()
         self.facts["agents"] = {
-            node.name: {"id": statuses[agent].id, "platform": statuses[agent].platform}
+            node.name: {key: getattr(statuses[agent], key) for key in ("id", "kind", "platform")}
             for agent, node in zip(crew.agents, scenario.nodes, strict=True)
         }
         first = min(self._dispatcher.next_time, scenario.horizon or math.inf)
@@ -147,7 +147,7 @@ class Conductor:
     def _order(self, task: Task, port: int | None) -> Order:
         return Order(
             *(task.name, task.image.name, task.duration, task.cpu, task.memory, task.attempt),
-            *(task.work, task.command, task.resources, task.service and task.service.name),
+            *(task.work, task.command, task.resources, task.service.name if task.service else None),
             *(task.input, self._plan.supplies.inputs.get(task.input), task.input_rate, port),
         )
 

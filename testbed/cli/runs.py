@@ -15,6 +15,7 @@ def simulate(
     seed: o.Seed = None,
     settings: o.Settings = None,
     weights: o.Weights = None,
+    calibration: o.CalibrationFile = None,
     force: o.Force = False,
 ) -> None:
     """Play a scenario on the virtual clock."""
@@ -25,7 +26,15 @@ def simulate(
     check_free(out, force)
     loaded = testbed.load_scenario(scenario, seed, o.parse_settings(settings))
     result = testbed.simulate(
-        loaded, policy, eviction=eviction, order=order, pull=pull, weights=weights, out=out, force=force
+        loaded,
+        policy,
+        eviction=eviction,
+        order=order,
+        pull=pull,
+        weights=weights,
+        calibration=calibration,
+        out=out,
+        force=force,
     )
     print_result(result, out)
     print(f"For its figures: testbed report {shlex.quote(str(out))}")

@@ -8,6 +8,8 @@ from testbed.report.run import write_run_report
 from testbed.result import Result
 from testbed.sweep import journal
 from testbed.sweep.comparison import Comparison
+from testbed.validation import Validation, errors
+from testbed.validation.validating import write_outputs
 from workloads.errors import InputError
 
 
@@ -22,9 +24,14 @@ def _comparison(folder: Path) -> Path:
     return write_comparison_report(folder)
 
 
+def _validation(folder: Path) -> Path:
+    return write_outputs(Validation.load(folder), folder)
+
+
 _KINDS: dict[str, tuple[str, Callable[[Path], Path]]] = {
     "run.json": ("a run", _run),
     journal.DESCRIPTION: ("a comparison", _comparison),
+    errors.DESCRIPTION: ("a validation", _validation),
 }
 """Each kind of result, by the file that marks its directory."""
 
