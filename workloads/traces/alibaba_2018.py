@@ -20,6 +20,7 @@ from workloads.tables import Column, Table
 
 NAME_LIMIT = 50
 """The trace cuts names here: after an underscore, or in the middle of a parent's number."""
+STATUSES = ("Terminated", "Running", "Waiting", "Ready", "Failed", "Cancelled", "Interrupted")
 MAX_HELD_ROWS = 3_000_000
 # M3_1_2 is stage 3, after stages 1 and 2. Any other name, such as task_<base64>, depends on nothing.
 _DAG_NAME = re.compile(r"[A-Za-z]+(\d{1,9})((?:_\d{1,9})*)(_.*)?")
@@ -34,12 +35,18 @@ def _seconds(cell: str, unit: str) -> float:
     return _signed(cell, "") * units.seconds(1, unit)
 
 
+def _terminated(cell: str, unit: str) -> bool:
+    if cell.capitalize() not in STATUSES:
+        raise InputError(f'"{cell}" is none of {", ".join(STATUSES)}')
+    return cell.capitalize() == "Terminated"
+
+
 COLUMNS = {
     "task_name": Column(required=True),
     "instance_num": Column(_signed, required=True),
     "job_name": Column(filled=True),
     "task_type": Column(),
-    "status": Column(required=True),
+    "status": Column(_terminated, required=True),
     "start_time": Column(_seconds, required=True),
     "end_time": Column(_seconds, required=True),
     "plan_cpu": Column(_signed, required=True),
@@ -115,14 +122,12 @@ class Alibaba2018(JobSource):
             if len(taken) == self.jobs or sample.whole:
                 break
             size *= 4
-        notes = [
-            f"skipped {count:,} {'job' if count == 1 else 'jobs'} {why}" for why, count in skipped.items()
-        ]
+        notes = [f"skipped {_jobs(count)} {why}" for why, count in skipped.items()]
         if not taken:
             raise InputError("; ".join([f"{path.name} has no usable job", *sorted(notes)]))
         everything = sample.whole and len(taken) + skipped.total() == len(sample.jobs)
         drawn = "" if everything else ", drawn by the seed,"
-        notes = [f"took {len(taken):,} jobs{drawn} from {sample.rows:,} rows", *sorted(notes)]
+        notes = [f"took {_jobs(len(taken))}{drawn} from {sample.rows:,} rows", *sorted(notes)]
         if cut := sum(len(row[0]) == NAME_LIMIT for _, name, _ in taken for row in sample.jobs[name]):
             notes.append(f"{cut:,} names were cut at {NAME_LIMIT} characters, so may lack parents")
         context.notes.append(f"{path.name}: {'; '.join(notes)}")
@@ -151,7 +156,7 @@ class Alibaba2018(JobSource):
         return taken, skipped
 
     def _stages(self, rows: list[Row]) -> dict[str, Stage]:
-        if any(row[1] and row[1].lower() != "terminated" for row in rows):
+        if any(row[1] is False for row in rows):
             raise _UnusableError("with a task that is not Terminated")
         if any(None in row for row in rows):
             raise _UnusableError("with an empty cell")
@@ -188,3 +193,7 @@ def stage_and_parents(name: str) -> tuple[str, tuple[str, ...]]:
 def _word(name: str) -> str:
     """In tasks.csv, spaces separate the names of a task's parents."""
     return "_".join(name.split())
+
+
+def _jobs(count: int) -> str:
+    return f"{count:,} {'job' if count == 1 else 'jobs'}"

@@ -103,6 +103,7 @@ def test_a_name_cut_at_50_characters_loses_only_a_number_that_may_be_half():
     ("rows", "settings", "message"),
     [
         (["M1,1,j_9,1,Running,5,9,100,1"], {}, "has no usable job; skipped 1 job with a task that is not"),
+        ([*ROWS, "M1,1,j_9,1,Done,5,9,100,1"], {}, 'line 5: status: "Done" is none of Terminated, '),
         ([*ROWS, "M1,1,j_9,1,Terminated,soon,9,100,1"], {}, 'line 5: start_time: "soon" is not a number'),
         (
             [f"{name},9000,j_9,1,Terminated,5,9,100,1" for name in ("M1", "R2_1")],
