@@ -17,7 +17,7 @@ from workloads.model import Task
 from workloads.sources import Context
 
 MOST_STAGES, LONGEST = 60, 2000
-PARENTS = (23, 61, 10, 4, 2)
+PARENTS = (31, 52, 10, 5, 2)
 """The percentage of later stages with 0, 1, 2, 3 and 4 parents."""
 CORES = {1.0: 59, 0.5: 41}
 MEGABYTES = {200: 27, 300: 27, 400: 24, 500: 15, 600: 7}
