@@ -155,9 +155,8 @@ class Table:
         required = [name for name, column in self.columns.items() if column.required or column.filled]
         nearest: tuple[int, list[str], list[str]] = (0, required, [])
         for index, line in enumerate(head):
-            for separator in SEPARATORS:
-                cells = next(csv.reader([line[:20_000]], delimiter=separator, skipinitialspace=True), [])
-                found = {match[0] for cell in cells if (match := _match(cell, self.columns))}
+            splits = [self._split(line, separator) for separator in SEPARATORS]
+            for found, separator, cells in sorted(splits, key=lambda split: -len(split[0])):
                 missing = [name for name in required if name not in found]
                 if not missing:
                     self.line = index + 1
@@ -170,6 +169,11 @@ class Table:
         if not cells:
             raise InputError(f"{self.path.name}: found no header with the columns {', '.join(required)}")
         raise self.error(f'the header has no column "{missing[0]}"{closest(missing[0], map(_key, cells))}')
+
+    def _split(self, line: str, separator: str) -> tuple[set[str], str, list[str]]:
+        """The columns that the line names if this is its separator; the separator; and the cells."""
+        cells = next(csv.reader([line[:20_000]], delimiter=separator, skipinitialspace=True), [])
+        return {match[0] for cell in cells if (match := _match(cell, self.columns))}, separator, cells
 
     def _layout(self, titles: Sequence[str]) -> list[tuple[int, str, str, Column]]:
         """Each known column's place, name, unit and rules."""

@@ -79,7 +79,7 @@ def _task(row: dict[str, Any], context: Context, resources: Sequence[str]) -> Ta
     if work and command:
         raise InputError("a task burns work or runs a command, not both")
     if work or (work == 0 and duration is None):
-        duration = work / row["cpu"] if row["cpu"] else 0.0
+        duration = work / row["cpu"] if row["cpu"] else duration or 0.0
     elif duration is None:
         raise InputError(
             "duration is empty; give a duration" + (" as an estimate" if command else " or work")

@@ -82,7 +82,9 @@ class Plan:
         """The same plan over files that lie elsewhere."""
         strategies = dict(self.strategies)
         for label, strategy in strategies.items():
-            if weights := inputs.weights_of(strategy):
+            # On a cluster's machine the file is not yet where the policy looks for it.
+            weights = inputs.weights_of(strategy) or getattr(strategy.policy, "weights", None)
+            if isinstance(weights, str | Path):
                 policy: Any = copy.copy(strategy.policy)
                 policy.weights = change(str(weights))
                 strategies[label] = replace(strategy, policy=policy)
