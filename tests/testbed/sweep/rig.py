@@ -27,6 +27,14 @@ ip -n second address add 10.99.0.2/30 dev far
 ip -n second link set far up
 ip -n second link set lo up
 """
+# `ray`, told its own address, which it would otherwise learn by connecting a socket to a public one.
+RAY = """
+import sys
+from ray._private import services
+from ray.scripts.scripts import main
+services.node_ip_address_from_perspective = lambda *_: sys.argv[-1].partition("=")[2]
+main()
+"""
 # Its own process ids too, so that killing `unshare` kills all that it started.
 ISOLATED = [
     *["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"],
@@ -121,7 +129,7 @@ def _cluster(home, hidden, *arguments):
     os.environ.update(SETTINGS, HOME=home, TMPDIR=home, RAY_AUTH_TOKEN_PATH=f"{home}/token")
     subprocess.run(["sh", "-ec", WIRING], check=True)
     blind = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', hidden]
-    start = [*blind, sys.executable, "-m", "ray.scripts.scripts", "start", "--disable-usage-stats"]
+    start = [*blind, sys.executable, "-c", RAY, "start", "--disable-usage-stats"]
     start += ["--num-cpus=1", f"--object-store-memory={OBJECT_STORE_BYTES}"]
     head = ["--head", "--include-dashboard=false", f"--temp-dir={home}", "--node-ip-address=10.99.0.1"]
     second = [
