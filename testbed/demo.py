@@ -11,7 +11,7 @@ from testbed.sweep import compare
 from testbed.sweep.text import cautions
 from workloads.errors import InputError, PlatformError
 
-POLICIES = ["round-robin", "kubernetes", "sjf-qmw", "ilr-sa", "gru-sac"]
+POLICIES = ["round-robin", "kubernetes", "sjf-qmw", "gru-sac", "ilr-sa", "layerwise"]
 RESULTS = Path("/results")
 
 
