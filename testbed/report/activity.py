@@ -13,7 +13,8 @@ from testbed.result import Result
 from testbed.simulator import collector_paused
 from workloads.model import layer_sizes
 
-WAIT, PULL, INPUT, RUN, FAILED = PHASES = ("wait", "pull", "input", "run", "failed run")
+WAIT, PULL, INPUT, RUN, FAILED = PHASES = ("wait", "pull", "input", "run", "wasted run")
+"""A run is wasted if it fails, is lost with its node, or duplicates another attempt."""
 _ENTERS = {
     events.PULL: PULL,
     events.PULLED: WAIT,

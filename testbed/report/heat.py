@@ -80,7 +80,7 @@ def heat_map(
     rows = node_axis(
         "y", [names[at] for at in firsts.tolist()], [at + 0.5 for at in range(len(grid))], len(grid)
     )
-    legend = alt.Legend(title=title, gradientLength=min(width, 200), gradientThickness=9, tickCount=4)
+    legend = alt.Legend(title=title, gradientLength=min(width, 240), gradientThickness=9, tickCount=4)
     scale = alt.Scale(domain=[0, top], range=["white", colour], interpolate="lab", nice=False)
     # At a size of 4, a symbol's path is in pixels.
     cells = alt.Chart(data.assign(path=list(outlines.values()))).mark_point(size=4, opacity=1, aria=False)

@@ -44,6 +44,7 @@ _OTHERS = {
     "total_time": Metric("Total time", "s"),
     "download_time": Metric("Download time", "s"),
     "modelled_energy": Metric("Modelled energy", "J"),
+    "fixed_cost_share": Metric("Fixed costs, of the tasks' busy time", "%", 0.01),
     "oom": Metric("Out of memory"),
 }
 

@@ -88,7 +88,7 @@ def cache_figures(activity: Activity) -> list[Figure]:
         panel(range(len(nodes)), f"All {len(nodes):,} nodes", 260),
         heat_map(filled, activity.names, until, "Cache filled (%)", theme.GREEN, top=100),
         spacing=70,
-    )
+    ).resolve_scale(color="independent", fill="independent")
     return [Figure("cache", "Cache contents", f"{caption} On the right, each node.", both)]
 
 
