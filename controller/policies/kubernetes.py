@@ -57,7 +57,8 @@ class Kubernetes(OldestFirst):
 
         def requested(cpu: float | Floats, memory: float | Floats) -> Floats:
             free = np.rint((room.free_cpu - cpu)[fitting] * 1000), (room.free_memory - memory)[fitting]
-            return allocatable - np.array(free)
+            amounts: Floats = allocatable - np.array(free)
+            return amounts
 
         after = requested(*room.demand(task))
         scores = balanced_allocation(after, allocatable)

@@ -26,7 +26,8 @@ class Tetris(TickPolicy):
     def alignment(self, task: Task) -> Floats:
         """demand · free, by node. A request counts before its load factor."""
         cpu, memory = self.room.free_cpu.clip(0), self.room.free_memory
-        return (cpu * task.cpu + memory * (task.memory / self.memory_unit**2)).round(9)
+        product: Floats = cpu * task.cpu + memory * (task.memory / self.memory_unit**2)
+        return product.round(9)
 
     def release(self, freed: Sequence[NodeView], cluster: Cluster) -> Iterator[Decision]:
         def offer(queue: Queue) -> tuple[float, int, int, int, Queue] | None:

@@ -27,4 +27,4 @@ workload:
       search: {duration: {uniform: [0.4, 1.2], step: 0.1}}
   - {generator: jobs, count: 3, gap: 30, max_instances: 20, max_duration: 60}
 slot: 0.2
-scale: {size: 0.01, time: 0.4, cpu: 0.05, memory: 0.02}
+scale: {size: 0.01, time: 0.3, cpu: 0.05, memory: 0.02}
