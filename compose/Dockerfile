@@ -1,4 +1,4 @@
-# Two targets: `node` (agents, broker and registries) and `controller`.
+# Three targets: `node` (agents, broker and registries), `bundle` (for a lab's hosts) and `controller`.
 # Written for the classic builder, which builds every stage above its target: the small image comes first.
 ARG BASE_IMAGE=debian:bookworm-slim
 
@@ -47,7 +47,19 @@ COPY compose compose
 COPY workloads workloads
 COPY registry registry
 COPY node_agent node_agent
-RUN python fingerprint.py > fingerprint && python -m compileall -q . && chmod -R a+rX .
+# With the hash in its version, an agent of other source is told apart even within one release.
+RUN python fingerprint.py > fingerprint \
+    && sed -i "/^Version:/s/\$/+$(cut -c -12 fingerprint)/" *.dist-info/METADATA \
+    && python -m compileall -q . && chmod -R a+rX .
+
+# With no architecture this does nothing, and so costs the controller's build nothing.
+FROM installer AS bundle
+ARG ARCHITECTURE=
+COPY compose/bundle.sh /
+COPY --from=locked /locked/agent.txt /
+RUN [ -z "$ARCHITECTURE" ] || sh /bundle.sh $ARCHITECTURE
+COPY --from=node /opt/testbed /bundle/opt/testbed
+RUN [ -z "$ARCHITECTURE" ] || tar -cC /bundle . | gzip -1 > /bundle.tar.gz
 
 FROM installer AS controller-libraries
 COPY --from=locked /locked/controller.txt /

@@ -1,7 +1,13 @@
 import asyncio
 import logging
+import sys
 
 from node_agent.agent import Agent
+from workloads.errors import PlatformError
 
 logging.basicConfig(level=logging.INFO, format="%(message)s")
-asyncio.run(Agent.from_environment().member.run())
+try:
+    agent = Agent.from_environment()
+except PlatformError as error:
+    sys.exit(f"error: {error}")
+asyncio.run(agent.member.run())

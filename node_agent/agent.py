@@ -11,7 +11,7 @@ from node_agent.context import Sampler
 from node_agent.execution import Equipment, Execution
 from node_agent.member import Member, Session
 from node_agent.messages import Assign, Begin, Claim, Claimed, Configure, Done, Down, Status, Up, Victims
-from node_agent.mqtt import Broker
+from node_agent.mqtt import Broker, protected_url
 from node_agent.runtime import Runtime
 from node_agent.store import LayerStore
 from registry.client import RegistryClient
@@ -35,7 +35,7 @@ class Agent:
     def from_environment(cls) -> "Agent":
         broker, name = Broker.from_environment(), os.environ.get("TESTBED_ID") or socket.gethostname()
         client = RegistryClient(
-            os.environ["TESTBED_REGISTRY"], broker.username, broker.password, broker.ca_file
+            protected_url("TESTBED_REGISTRY"), broker.username, broker.password, broker.ca_file
         )
         return cls(broker, name, client, Path(os.environ["TESTBED_STORE"]))
 

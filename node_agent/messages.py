@@ -87,6 +87,8 @@ class Failed(Message):
 class Claimed(Message):
     address: str = ""
     """The node's end of its connection to the registry."""
+    peers: list[str] = []
+    """The addresses from which a sender has connections."""
 
 
 class Source(Struct):

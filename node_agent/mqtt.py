@@ -8,6 +8,7 @@ import socket
 import ssl
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from ipaddress import ip_address
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -18,8 +19,35 @@ from workloads.errors import PlatformError
 CREDENTIALS_FORMAT = 1
 KEEPALIVE_SECONDS = 30
 _RETRY_SECONDS = (0.05, 2.0)
+_STACK_SERVICES, _DOCKER_RESOLVER = ("broker", "registry"), "127.0.0.11"
 
 logger = logging.getLogger(__name__)
+
+
+def lab_username(host: str) -> str:
+    """Also the host's client id. The prefix keeps it from any id that a controller or a sender has."""
+    return f"node.{host}"
+
+
+def protected_url(variable: str, resolver: Path = Path("/etc/resolv.conf")) -> str:
+    """The server that a variable names, unless passwords would cross a network to it in the clear."""
+    url = os.environ[variable]
+    parts = urlsplit(url)
+    if parts.scheme in ("mqtts", "https") or _is_local(parts.hostname or "", resolver):
+        return url
+    raise PlatformError(
+        f"{variable}={url} is on another machine, and has no TLS. Use mqtts:// or https:// with "
+        "TESTBED_CA, as `testbed lab deploy` sets up."
+    )
+
+
+def _is_local(host: str, resolver: Path) -> bool:
+    """Loopback, or a service on the stack's own network, whose names Docker's resolver gives out."""
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        in_stack = host in _STACK_SERVICES and resolver.exists() and _DOCKER_RESOLVER in resolver.read_text()
+        return in_stack or host == "localhost"
 
 
 @dataclass(frozen=True)
@@ -36,7 +64,7 @@ class Broker:
         stored = json.loads(path.read_bytes())
         if stored.get("format") != CREDENTIALS_FORMAT:
             raise PlatformError(f"{path} is not of format {CREDENTIALS_FORMAT}; upgrade edge-testbed")
-        url, ca_file = os.environ["TESTBED_BROKER"], os.environ.get("TESTBED_CA")
+        url, ca_file = protected_url("TESTBED_BROKER"), os.environ.get("TESTBED_CA")
         return cls(url, stored["username"], stored["password"], ca_file)
 
 

@@ -7,6 +7,8 @@ import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
+
 from node_agent.member import Member, Session
 from node_agent.messages import Claim, Claimed, Count, Counted, Done, Down, Lanes, Shape, Status, Up
 from node_agent.mqtt import Broker
@@ -29,7 +31,7 @@ class Shaping(Session):
     def _answer(self, message: Down | Up) -> Up:
         match message:
             case Claim():
-                return Claimed()
+                return Claimed(peers=sorted(_peers()))
             case Shape(links, uplink):
                 self._shaper.configure(self._group, links, uplink)
             case Lanes(opened, closed):
@@ -42,6 +44,11 @@ class Shaping(Session):
             case _:
                 raise ValueError(f"did not expect {type(message).__name__}")
         return Done()
+
+
+def _peers() -> set[str]:
+    """A server that listens on IPv6 too sees an IPv4 client at a mapped address."""
+    return {found.raddr[0].removeprefix("::ffff:") for found in psutil.net_connections("tcp") if found.raddr}
 
 
 def main() -> None:

@@ -3,6 +3,7 @@
 The probes are fixed, and share no image or task with any scenario that a calibration goes on to predict.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from controller.strategy import choose_strategy
 from node_agent.player import Costs
 from registry.synthesis import MIN_LAYER_BYTES
 from testbed.calibration import Calibration
+from testbed.lab.inventory import chosen_lab
 from testbed.phases import start_delays
 from testbed.real import measure
 from testbed.result import Result
@@ -24,29 +26,53 @@ from workloads.scenario import Scenario
 MB = 10**6
 LINK = 4 * MB
 BULK = 48 * MB
+_LINK_SECONDS = 2
 _HOLD, _BURN, _BURNS_FROM = 0.06, 0.6, 11
 _BURST = 4
 
 
 def calibrate(out: str | Path | None = None, *, nodes: int = 4, force: bool = False) -> Calibration:
-    """Fits the simulator's costs to the stack, with this many nodes busy at once as in a run."""
+    """Fits the simulator's costs to the stack, with this many nodes busy at once as in a run.
+
+    In a lab every host is probed, that many at a time, and gets costs of its own.
+    """
     if out is not None and Path(out).exists() and (not force or Path(out).is_dir()):
         raise InputError(f"{out} exists already; give another file, or --force to replace it")
     if nodes < 1:
         raise InputError(f"a calibration needs at least 1 node, not {nodes}")
-    players = [Node(f"probe-{number + 1}", 2, 256 * MB, 200 * MB, LINK) for number in range(nodes)]
-    calibration = fit(players)
+    lab = chosen_lab()
+    probes = _probes([host.name for host in lab.hosts] if lab else [None] * nodes)
+    parts = [fit(probes[first : first + nodes]) for first in range(0, len(probes), nodes)]
+    kinds = {kind: costs for part in parts for kind, costs in part.kinds.items()}
+    calibration = Calibration(parts[0].stack, kinds, tuple(why for part in parts for why in part.reasons))
     if out is not None:
         calibration.save(out)
     return calibration
 
 
 def fit(nodes: Sequence[Node]) -> Calibration:
-    steady, bulk = _run(_steady(nodes)), _run(_bulk(nodes))
+    steady, bulk = _run(_steady(nodes)), _run(_bulk(nodes, [BULK] * len(nodes)))
     kinds = {}
     for kind in dict.fromkeys(agent["kind"] for agent in steady.info["agents"].values()):
         kinds[kind] = _costs(steady, _played_by(steady, kind), _unpack_rate(bulk, _played_by(bulk, kind)))
     return Calibration(steady.info["stack"], kinds, tuple(steady.summary["reasons"]))
+
+
+def link_rates(hosts: Sequence[str | None]) -> list[float]:
+    """Bytes per second that each host pulls and unpacks over its own link, unshaped, while the rest idle."""
+
+    def pull(sizes: list[int]) -> list[float]:
+        seconds = _run(_bulk(_probes(hosts), sizes)).outcomes.pull_seconds
+        return [size / taken for size, taken in zip(sizes, seconds, strict=True)]
+
+    # A short pull finds the size that keeps the link busy for long enough.
+    return pull([min(BULK, MB * math.ceil(rate * _LINK_SECONDS / MB)) for rate in pull([MB] * len(hosts))])
+
+
+def _probes(hosts: Sequence[str | None]) -> list[Node]:
+    return [
+        Node(host or f"probe-{n}", 2, 256 * MB, 200 * MB, LINK, host=host) for n, host in enumerate(hosts, 1)
+    ]
 
 
 def _run(scenario: Scenario) -> Result:
@@ -107,14 +133,15 @@ def _layer(rng: Random) -> int:
     return rng.randint(10_000, 200_000) if rng.random() < 0.3 else rng.randint(100, 2000)
 
 
-def _bulk(nodes: Sequence[Node]) -> Scenario:
+def _bulk(nodes: Sequence[Node], sizes: Sequence[int]) -> Scenario:
     """One node after another pulls a large layer over a link that is not shaped."""
-    image = _image("bulk", [BULK])
-    tasks = [
-        Task(node.name, image, 0, 0.01, 1, 32 * MB, node=node.name, after=(nodes[at - 1].name,) if at else ())
-        for at, node in enumerate(nodes)
-    ]
-    return Scenario("calibration", 0, [replace(node, shaped=False) for node in nodes], {"bulk": image}, tasks)
+    images = {size: _image(f"bulk-{size}", [size]) for size in sizes}
+    tasks: list[Task] = []
+    for node, size in zip(nodes, sizes, strict=True):
+        after = (tasks[-1].name,) if tasks else ()
+        tasks.append(Task(node.name, images[size], 0, 0.01, 1, 32 * MB, node=node.name, after=after))
+    unshaped = [replace(node, shaped=False) for node in nodes]
+    return Scenario("calibration", 0, unshaped, {image.name: image for image in images.values()}, tasks)
 
 
 def _unpack_rate(bulk: Result, nodes: set[str]) -> float:

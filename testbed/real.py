@@ -18,6 +18,7 @@ from node_agent.mqtt import Broker
 from registry.client import RegistryClient, RegistryError
 from testbed import stack
 from testbed.feasibility import check_feasible
+from testbed.lab.inventory import check_hosts, chosen_lab
 from testbed.progress import Meter
 from testbed.ray_start import start_ray
 from testbed.result import Result, begin, check_free, describe, write_json
@@ -58,6 +59,7 @@ def measure(
         check_free(out, force)
     scenario = as_stored(scenario, strategy)
     check_feasible(scenario, strategy)
+    check_hosts(scenario.nodes, chosen_lab())
     with Meter() as meter:
         actor, endpoints, plan = _prepare(scenario, strategy, out, allow_network, meter)
         pickled = _pickle(plan)
@@ -65,7 +67,7 @@ def measure(
         info |= {"scale": asdict(scenario.scale), "stack": endpoints.identity}
         if out is not None:
             begin(out, scenario, info, force)
-        record, interrupted = _conduct(actor, _broker(endpoints), pickled, meter)
+        record, interrupted = _conduct(actor, stack.broker_of(endpoints), pickled, meter)
     info |= record.facts
     result = Result(scenario, record.log, info)
     info |= judge(result)
@@ -77,10 +79,6 @@ def measure(
     if interrupted:
         raise KeyboardInterrupt
     return result
-
-
-def _broker(endpoints: stack.Endpoints) -> Broker:
-    return Broker(endpoints.broker, endpoints.username, endpoints.password)
 
 
 @cache
@@ -116,7 +114,7 @@ def _prepare(
         if not starting.done():
             meter.say("Starting the controller")
         actor = starting.result()
-    if busy := _get(actor.survey.remote(_broker(endpoints))):
+    if busy := _get(actor.survey.remote(stack.broker_of(endpoints))):
         stack.ensure(len(scenario.nodes) + busy, progress=meter.say)
     events_path = None if out is None else out.resolve() / event_file.NAME
     return actor, endpoints, Plan(scenario, strategy, supplies, network, events_path)

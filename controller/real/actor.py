@@ -4,20 +4,18 @@ import os
 import pickle
 import sys
 import threading
-import time
 import uuid
 from dataclasses import dataclass
 from typing import Any
 
 from controller.real.conductor import Conductor, Plan
 from controller.real.crew import Crew, Interrupted, Outbid
+from controller.real.pool import agents_of, survey
 from controller.real.switchboard import Switchboard
 from node_agent import events
 from node_agent.messages import Progress
 from node_agent.mqtt import Broker
 from workloads.errors import InputError, PlatformError
-
-_SURVEY_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -38,12 +36,7 @@ class Controller:
         """Readies the controller for a run. Returns the number of agents that other runs hold."""
         self._interrupt.clear()
         self._progress = None
-        with Switchboard(broker, uuid.uuid4().hex) as board:
-            deadline = time.monotonic() + _SURVEY_SECONDS
-            while not board.statuses and time.monotonic() < deadline:
-                time.sleep(0.01)
-            time.sleep(0.02)  # retained announcements come in one burst
-            return sum(m.startswith("node/") and s.state == "busy" for m, s in board.statuses.items())
+        return sum(agent.state == "busy" for agent in agents_of(survey(broker)).values())
 
     def run(self, broker: Broker, plan: bytes, paths: list[str], directory: str) -> Record:
         """`plan` comes pickled, since the user's modules import only once their paths are set."""

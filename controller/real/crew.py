@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
+from controller.real.binding import Unbound, bind
 from controller.real.switchboard import Gone, Switchboard
 from node_agent.messages import PROTOCOL, Claim, Claimed, Down, Failed, Release, Status, Up
 from workloads.errors import PlatformError
@@ -19,6 +20,8 @@ CLAIM_SECONDS = 60
 RELEASE_SECONDS = 15
 CLOCK_READINGS = 8
 _POLL_SECONDS = 0.02
+_ANNOUNCEMENT_SECONDS = 1
+"""By then, every agent that is up has been heard of."""
 
 M = TypeVar("M")
 
@@ -60,17 +63,50 @@ class Crew:
 
     def claim(self, nodes: Sequence[Node]) -> None:
         """Takes an agent per node, all or none, so that two runs never each hold half of their needs."""
-        count = len(nodes)
-        deadline, board = time.monotonic() + CLAIM_SECONDS, self.switchboard
-        self._wait(lambda: bool(self._members("sender")), deadline, self._why_no_sender)
-        self.sender = _same_release(self._members("sender"))[0]
-        self._wait(lambda: len(self._free()) >= count, deadline, lambda: self._why_too_few(count))
-        self.agents = self._free()[:count]
-        self._held = {self.sender, *self.agents}
-        for member in self._held:
+        began = time.monotonic()
+        self._wait(lambda: bool(self._members("sender")), began + CLAIM_SECONDS, self._why_no_sender)
+        self.sender, status = next(iter(self._members("sender").items()))
+        if objection := objection_to(status, status.version):
+            raise PlatformError(f"{self.sender} {objection}")
+        self.agents = self._choose(nodes, status.version, began)
+        answers = self._take(self.agents)
+        self.addresses = [answers[agent].address for agent in self.agents]
+        # Last, since by now the agents have connected to the registry.
+        self._check_addresses(self._take([self.sender])[self.sender].peers)
+
+    def _choose(self, nodes: Sequence[Node], version: str, began: float) -> list[str]:
+        """Waits for agents that are busy or not yet up, but not for those that will never do."""
+        while True:
+            agents = self._members("node")
+            objections = {a: why for a, status in agents.items() if (why := objection_to(status, version))}
+            fit = {agent: status for agent, status in agents.items() if agent not in objections}
+            try:
+                return _bind(
+                    nodes, {agent: status for agent, status in fit.items() if status.state == "free"}
+                )
+            except Unbound as why:
+                shortage, waited = str(why), time.monotonic() - began
+            if objections and waited > _ANNOUNCEMENT_SECONDS and not _suffice(nodes, fit):
+                if _suffice(nodes, agents):
+                    agent = next(agent for agent in _bind(nodes, agents) if agent in objections)
+                    raise PlatformError(f"{agent} {objections[agent]}")
+                shortage += "".join(f"; {agent} {why}" for agent, why in list(objections.items())[:1])
+            if waited > CLAIM_SECONDS:
+                raise PlatformError(
+                    f"Too few of the pool's {len(agents)} agents were free after {CLAIM_SECONDS} s: "
+                    f"{shortage}. Wait for the other run, or enlarge the pool (`testbed up --nodes N`); "
+                    "in a lab, see `testbed lab status`."
+                )
+            if self._interrupt.wait(_POLL_SECONDS):
+                raise Interrupted
+
+    def _take(self, members: Sequence[str]) -> dict[str, Claimed]:
+        board = self.switchboard
+        self._held.update(members)
+        for member in members:
             board.send(member, Claim(LEASE_SECONDS))
         answers: dict[str, Claimed] = {}
-        while len(answers) < len(self._held):
+        while len(answers) < len(members):
             if any(board.statuses.get(agent, Status()).run not in (None, board.run) for agent in self.agents):
                 raise Outbid
             if delivery := self._next(_POLL_SECONDS):
@@ -79,10 +115,25 @@ class Crew:
                     raise PlatformError(
                         f"{member} could not be claimed: {getattr(message, 'reason', message)}"
                     )
-                answers[member] = message
-        self.addresses = [answers[agent].address for agent in self.agents]
-        if len(set(self.addresses)) < count:
-            raise PlatformError("Two nodes share an address, so their links cannot be told apart.")
+                if member in members:
+                    answers[member] = message
+        return answers
+
+    def _check_addresses(self, peers: Sequence[str]) -> None:
+        """A link is shaped by its node's address, so the registry must see each node at its own."""
+        owners: dict[str, str] = {}
+        for agent, address in zip(self.agents, self.addresses, strict=True):
+            if (other := owners.setdefault(address, agent)) != agent:
+                raise PlatformError(
+                    f"{other} and {agent} share the address {address}, so their links cannot be told apart. "
+                    "Give each agent a machine or a network namespace of its own."
+                )
+            if address not in peers:
+                raise PlatformError(
+                    f"{agent} is at {address}, but the registry sees no connection from there, so its link "
+                    "cannot be shaped. There is NAT in between: use a network that is bridged or "
+                    "routed to this machine, and run Docker's own engine on Linux, not in a virtual machine."
+                )
 
     def read_clocks(self) -> None:
         """One agent at a time, since a queue of pings would only lengthen the round trips."""
@@ -124,25 +175,11 @@ class Crew:
     def _members(self, role: str) -> dict[str, Status]:
         return {m: status for m, status in sorted(self.switchboard.statuses.items()) if m.startswith(role)}
 
-    def _free(self) -> list[str]:
-        agents = self._members("node")
-        for member, status in agents.items():
-            if status.problems:
-                raise PlatformError(f"{member} cannot run tasks: {'; '.join(status.problems)}")
-        return _same_release({member: status for member, status in agents.items() if status.state == "free"})
-
     def _why_no_sender(self) -> str:
         connection = self.switchboard.connection
         if not connection.up:
             return f"The broker cannot be reached: {connection.last_error}. Run `testbed doctor`."
         return "The registry's shaper has not announced itself. Run `testbed down` and try again."
-
-    def _why_too_few(self, count: int) -> str:
-        pool, free = len(self._members("node")), len(self._free())
-        return (
-            f"The scenario needs {count} nodes, but {free} of the pool's {pool} were free after "
-            f"{CLAIM_SECONDS} s. Enlarge the pool (`testbed up --nodes N`), or wait for the other run."
-        )
 
 
 class Outbid(Exception):
@@ -152,11 +189,26 @@ class Outbid(Exception):
         time.sleep(random.uniform(0.05, 0.5))
 
 
-def _same_release(members: Mapping[str, Status]) -> list[str]:
-    for member, status in members.items():
-        if status.protocol != PROTOCOL:
-            raise PlatformError(
-                f"{member} runs edge-testbed {status.version} (protocol {status.protocol}), and this is "
-                f"protocol {PROTOCOL}. Install one release everywhere."
-            )
-    return list(members)
+def objection_to(status: Status, version: str) -> str | None:
+    """Why a member cannot take part in a run whose servers are of this version, if it cannot."""
+    # A built image appends the hash of its source. One installed by hand has the release's number alone.
+    if status.protocol != PROTOCOL or status.version not in (version, version.partition("+")[0]):
+        return (
+            f"runs edge-testbed {status.version} (protocol {status.protocol}), and this is {version} "
+            f"(protocol {PROTOCOL}). Install one version everywhere: in a lab, with `testbed lab upgrade`."
+        )
+    return f"cannot run tasks: {'; '.join(status.problems)}" if status.problems else None
+
+
+def _bind(nodes: Sequence[Node], agents: Mapping[str, Status]) -> list[str]:
+    """A host goes by its topic, which the broker vouches for, and not by what it says of itself."""
+    hosts = {agent.removeprefix("node/"): status.labels for agent, status in agents.items()}
+    return [f"node/{host}" for host in bind(nodes, hosts)]
+
+
+def _suffice(nodes: Sequence[Node], agents: Mapping[str, Status]) -> bool:
+    try:
+        _bind(nodes, agents)
+    except Unbound:
+        return False
+    return True

@@ -2,16 +2,29 @@
 
 import inspect
 import io
+import os
 import pkgutil
 import signal
 import sys
 from importlib import import_module
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
 from workloads.errors import InputError, PlatformError
 
 _TYPER_INTERRUPTED = 130
+
+
+def _choose_lab(
+    lab: Annotated[
+        Path | None,
+        typer.Option(metavar="INVENTORY", envvar="TESTBED_LAB", help="Send real runs to this lab's hosts."),
+    ] = None,
+) -> None:
+    if lab:
+        os.environ["TESTBED_LAB"] = str(lab.absolute())
 
 
 def build_app() -> typer.Typer:
@@ -23,8 +36,9 @@ def build_app() -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
+    app.callback()(_choose_lab)
     for found in pkgutil.iter_modules(__path__):
-        if found.name in ("__main__", "options"):
+        if found.name.startswith("_") or found.name == "options":
             continue
         module = import_module(f"{__name__}.{found.name}")
         if hasattr(module, "app"):

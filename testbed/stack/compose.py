@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from testbed.stack.engine import Engine
@@ -10,6 +11,10 @@ from testbed.stack.fingerprint import NODE_SOURCES
 from workloads.errors import PlatformError
 
 BUILDING = "Building the node image (a minute or two the first time)"
+BUILD_NEEDS = (
+    "A build needs Debian's packages, PyPI and a base image. Where no image registry can be reached, "
+    "`make engine` in a checkout makes a base image; TESTBED_BASE_IMAGE names one of your own."
+)
 INSTALL_COMPOSE = (
     "Install Docker's Compose plugin, 2.20 or later (https://docs.docker.com/compose/install/), "
     "or run `make engine` in a checkout."
@@ -31,11 +36,7 @@ def version(engine: Engine) -> str:
 
 def build(engine: Engine, project: str) -> str:
     """Build the node image, and return its name."""
-    remedy = (
-        "A build needs Debian's packages, PyPI and a base image. Where no image registry can be reached, "
-        "`make engine` in a checkout makes a base image; TESTBED_BASE_IMAGE names one of your own."
-    )
-    _run_on_copy(engine, project, ["build", "node"], remedy)
+    _run_on_copy(engine, project, ["build", "node"], BUILD_NEEDS)
     return node_image(project)
 
 
@@ -61,7 +62,16 @@ def down(engine: Engine, project: str) -> None:
     _run_on_copy(engine, project, arguments, "Run `testbed doctor`.")
 
 
-def _run_on_copy(engine: Engine, project: str, arguments: list[str], remedy: str) -> str:
+def run_for_lab(
+    engine: Engine, project: str, arguments: list[str], variables: dict[str, str], remedy: str
+) -> None:
+    with_variables = replace(engine, environment=engine.environment | variables)
+    _run_on_copy(with_variables, project, arguments, remedy, ("laptop", "lab"))
+
+
+def _run_on_copy(
+    engine: Engine, project: str, arguments: list[str], remedy: str, files: tuple[str, ...] = ("laptop",)
+) -> str:
     environment = {**engine.environment, "TESTBED_BASE_IMAGE": engine.base_image()}
     with tempfile.TemporaryDirectory(prefix="testbed-context-") as context:
         for name, source in sources().items():
@@ -71,7 +81,7 @@ def _run_on_copy(engine: Engine, project: str, arguments: list[str], remedy: str
             else:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(source, target)
-        options = ["--project-name", project, "--file", f"{context}/compose/laptop.yaml"]
+        options = ["--project-name", project, *(f"--file={context}/compose/{name}.yaml" for name in files)]
         try:
             return _run(environment, [*options, *arguments], remedy)
         except PlatformError:

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from node_agent.mqtt import CREDENTIALS_FORMAT, Broker
 from workloads.errors import PlatformError
 
-CREDENTIALS_FORMAT = 1
 START_SECONDS = 60
 # An MQTT 3.1.1 CONNECT with no client id or user. A broker answers it, if only to refuse.
 ANONYMOUS_CONNECT = b"\x10\x0c\x00\x04MQTT\x04\x02\x00\x00\x00\x00"
@@ -33,6 +33,10 @@ class Endpoints:
     registry_username: str
     registry_password: str = field(repr=False)
     identity: str
+
+
+def broker_of(endpoints: Endpoints) -> Broker:
+    return Broker(endpoints.broker, endpoints.username, endpoints.password)
 
 
 def from_secrets(broker: str, registry: str, read: Callable[[str], str]) -> Endpoints:

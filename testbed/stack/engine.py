@@ -25,9 +25,10 @@ class Container:
     service: str
     image: str
     running: bool
-    published_port: int | None
+    published_port: int | None  # on loopback
     addresses: dict[str, str]  # by network
     volumes: list[str]
+    labels: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -43,21 +44,27 @@ class Engine:
                 service=row["Labels"]["com.docker.compose.service"],
                 image=row["ImageID"],
                 running=row["State"] == "running",
-                published_port=next((p["PublicPort"] for p in row["Ports"] or () if "PublicPort" in p), None),
+                published_port=next(
+                    (p["PublicPort"] for p in row["Ports"] or () if p.get("IP") == "127.0.0.1"), None
+                ),
                 addresses={
                     name: net["IPAddress"] for name, net in row["NetworkSettings"]["Networks"].items()
                 },
                 volumes=[mount["Name"] for mount in row["Mounts"] if mount["Type"] == "volume"],
+                labels=row["Labels"],
             )
             for row in self.client.api.containers(all=True, filters={"label": labels})
         ]
 
     def read(self, container: Container, path: str) -> str:
         """The text of a file in a container, running or not."""
-        chunks, _ = self.client.api.get_archive(container.id, path)
+        return self.read_bytes(container.id, path).decode()
+
+    def read_bytes(self, container_id: str, path: str) -> bytes:
+        chunks, _ = self.client.api.get_archive(container_id, path)
         with tarfile.open(fileobj=io.BytesIO(b"".join(chunks))) as archive:
             file = archive.extractfile(Path(path).name)
-            return file.read().decode() if file else ""
+            return file.read() if file else b""
 
     def execute(self, container: Container, command: list[str]) -> str:
         job = self.client.api.exec_create(container.id, command)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from docker.errors import NotFound
 
+from testbed.lab.inventory import chosen_lab
 from testbed.stack import compose
 from testbed.stack.endpoints import Endpoints, from_environment, from_secrets, wait_until_answering
 from testbed.stack.engine import Container, Engine, connect
@@ -39,30 +40,39 @@ def ensure(nodes: int, project: str | None = None, progress: Progress = lambda _
     """A running stack of the installed source, with at least `nodes` agents started.
 
     The broker and the registry answer on return; new agents announce themselves a moment later.
-    Inside the stack's own controller container, the pool is used as it is.
+    In the stack's own controller container, or the lab that TESTBED_LAB names, the pool is used as it is.
     """
     if endpoints := from_environment():
         wait_until_answering(endpoints)
         return endpoints
+    if lab := chosen_lab():
+        from testbed.lab.servers import reach
+
+        return reach(lab, progress)
     if not 1 <= nodes <= MAX_NODES:
         raise InputError(f"A stack on one machine has 1 to {MAX_NODES:,} nodes, not {nodes:,}.")
     project = project_name(project)
-    with connect() as engine, _one_at_a_time(project, progress):
+    with connect() as engine, one_at_a_time(project, progress):
         _converge(engine, project, nodes, progress)
-        servers = _running_servers(engine, project)
-        endpoints = from_secrets(
-            f"mqtt://127.0.0.1:{servers['broker'].published_port}",
-            f"http://127.0.0.1:{servers['registry-push'].published_port}",
-            lambda name: engine.read(servers["broker"], f"/secrets/controller/{name}"),
-        )
-        wait_until_answering(endpoints, lambda: _running_servers(engine, project))
-        return endpoints
+        return answering(engine, project)
+
+
+def answering(engine: Engine, project: str) -> Endpoints:
+    """The endpoints of servers that have been started, once they answer."""
+    servers = _running_servers(engine, project)
+    endpoints = from_secrets(
+        f"mqtt://127.0.0.1:{servers['broker'].published_port}",
+        f"http://127.0.0.1:{servers['registry-push'].published_port}",
+        lambda name: engine.read(servers["broker"], f"/secrets/controller/{name}"),
+    )
+    wait_until_answering(endpoints, lambda: _running_servers(engine, project))
+    return endpoints
 
 
 def down(project: str | None = None) -> None:
     """Remove the stack with its credentials, pushed images and layer stores. Built images stay."""
     project = project_name(project)
-    with connect() as engine, _one_at_a_time(project, lambda _: None):
+    with connect() as engine, one_at_a_time(project, lambda _: None):
         volumes = {volume for container in engine.containers(project) for volume in container.volumes}
         compose.down(engine, project)
         # Compose overlooks an anonymous volume that a container inherited from the one it replaced.
@@ -75,36 +85,42 @@ def _converge(engine: Engine, project: str, nodes: int, progress: Progress) -> N
     containers = [c for c in engine.containers(project) if c.service in SERVICES]
     running = [c.service for c in containers if c.running]
     pool = max(nodes, sum(c.service == "node" for c in containers))
-    current = bool(containers) and _built_from_this_source(engine, containers)
+    current = bool(containers) and built_from_this_source(engine, containers)
     if current and set(SERVERS) <= set(running) and running.count("node") >= nodes:
         return
     if current:
         # The name may since have gone to a build of other source, and new nodes must match the old.
         engine.client.api.tag(containers[0].image, compose.node_image(project))
     else:
-        _refuse_if_in_use(engine, project, containers)
+        _refuse_if_in_use(engine, project)
         progress(compose.BUILDING)
         compose.build(engine, project)
-        _refuse_if_in_use(engine, project, containers)
+        _refuse_if_in_use(engine, project)
     progress(f"Starting the stack with {pool} node{'s' * (pool > 1)}")
     compose.up(engine, project, list(SERVICES), pool, recreate=not current)
 
 
-def _built_from_this_source(engine: Engine, containers: list[Container]) -> bool:
+def built_from_this_source(engine: Engine, containers: list[Container]) -> bool:
     installed = fingerprint(compose.sources())
     one_per_image = {container.image: container for container in containers}.values()
     return all(engine.read(c, "/opt/testbed/fingerprint").strip() == installed for c in one_per_image)
 
 
-def _refuse_if_in_use(engine: Engine, project: str, containers: list[Container]) -> None:
-    """Controllers, and they alone, reach the broker by the control network."""
-    for broker in (c for c in containers if c.service == "broker" and c.running):
-        address = broker.addresses[f"{project}_control"]
+def in_use(engine: Engine, project: str) -> bool:
+    """Controllers, and they alone, reach the broker's plain port by the control network."""
+    for broker in (c for c in engine.containers(project) if c.service == "broker" and c.running):
+        address = f"{broker.addresses[f'{project}_control']}:1883"
         if engine.execute(broker, ["ss", "-Htn", "state", "established", "src", address]).strip():
-            raise PlatformError(
-                f'The stack "{project}" was built from other source than is installed here, and a run is '
-                "using it. Wait for that run, or set TESTBED_PROJECT to start a second stack."
-            )
+            return True
+    return False
+
+
+def _refuse_if_in_use(engine: Engine, project: str) -> None:
+    if in_use(engine, project):
+        raise PlatformError(
+            f'The stack "{project}" was built from other source than is installed here, and a run is '
+            "using it. Wait for that run, or set TESTBED_PROJECT to start a second stack."
+        )
 
 
 def _running_servers(engine: Engine, project: str) -> dict[str, Container]:
@@ -119,7 +135,7 @@ def _running_servers(engine: Engine, project: str) -> dict[str, Container]:
 
 
 @contextmanager
-def _one_at_a_time(project: str, progress: Progress) -> Iterator[None]:
+def one_at_a_time(project: str, progress: Progress) -> Iterator[None]:
     """Two Compose commands on one project would race to create the same containers."""
     path = Path(tempfile.gettempdir(), f"testbed-{os.getuid()}-{project}.lock")
     with open(os.open(path, os.O_CREAT | os.O_RDONLY | os.O_NOFOLLOW, 0o600)) as lock:
