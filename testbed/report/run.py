@@ -32,7 +32,7 @@ def clock_notice(facts: Mapping[str, Any]) -> Notice:
     return Notice("Measured on real containers.", [scaled] if factors else [])
 
 
-def _verdict(summary: Mapping[str, Any]) -> list[Notice]:
+def verdict_notice(summary: Mapping[str, Any]) -> list[Notice]:
     if "verdict" not in summary:
         return []
     if summary["reasons"]:
@@ -119,7 +119,7 @@ def _facts(result: Result) -> list[Part]:
 def write_run_report(result: Result, folder: str | Path) -> Path:
     """Writes report.html and figures/ under the folder, and returns the page's path."""
     summary, scenario, activity = result.summary, result.scenario, Activity(result)
-    parts: list[Part] = [*_verdict(summary), clock_notice(summary), *_not_done(result)]
+    parts: list[Part] = [*verdict_notice(summary), clock_notice(summary), *_not_done(result)]
     if notes := result.info["notes"]:
         parts.append(Notice("About the inputs:", notes))
     parts += [Section("Tasks"), timeline(activity), *_times(result)]

@@ -5,7 +5,7 @@ from pathlib import Path
 from testbed.report import charts
 from testbed.report.activity import Activity
 from testbed.report.page import Figure, Notice, Part, Section, Table, write_page
-from testbed.report.run import clock_notice
+from testbed.report.run import clock_notice, verdict_notice
 from testbed.report.timeline import timeline
 from testbed.validation.errors import Validation
 from testbed.validation.findings import findings, percent
@@ -22,9 +22,7 @@ _METRICS = {
 def write_validation_report(validation: Validation, folder: Path) -> Path:
     policy, case = next(iter(validation.cases.items()))
     first, reasons = case.measured[0], validation.reasons
-    parts: list[Part] = [
-        clock_notice(first.summary | {"reasons": reasons, "verdict": "suspect" if reasons else "valid"})
-    ]
+    parts: list[Part] = [*verdict_notice(first.summary | {"reasons": reasons}), clock_notice(first.summary)]
     if validation.cautions:
         parts.append(Notice("The calibration is suspect.", validation.cautions, "warning"))
     parts += [*_figures(validation), *_tables(validation)]
