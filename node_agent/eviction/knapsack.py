@@ -1,8 +1,10 @@
 from collections.abc import Container, Sequence
 from itertools import accumulate
+from random import Random
 
 from node_agent.cache import Cache
 from node_agent.rules import Rule
+from workloads.model import Image, Node
 
 EXACT_LAYERS = 12
 """The search tries at most 2 ** this many sets, about a millisecond's work, during which the link idles."""
@@ -15,8 +17,22 @@ class Knapsack(Rule):
     Exact for up to 12 unused layers; beyond that, short of the optimum by at most one layer's worth.
     """
 
+    def __init__(self, node: Node, rng: Random) -> None:
+        super().__init__(node, rng)
+        self._uses: dict[str, int] = {}
+        self._queued = 0
+        """The tasks that `_uses` counts. Only if others have come is the whole queue read again."""
+
+    def used(self, image: Image, now: float) -> None:
+        if self._queued > 0:
+            self._queued -= 1
+            for layer in image.layers:
+                self._uses[layer] = self._uses.get(layer, 0) - 1
+
     def victims(self, cache: Cache, held: Container[str], needed: int, now: float) -> Sequence[str]:
-        uses = cache.later_uses()
+        if (queued := sum(cache.upcoming.values())) != self._queued:
+            self._uses, self._queued = cache.later_uses(), queued
+        uses = self._uses
         unused = [(layer, size) for layer, size in cache.layers.items() if size and layer not in held]
         unused.sort(key=lambda entry: (uses.get(entry[0], 0), -entry[1]))
         # One byte of value outweighs all the bytes kept, which therefore only break ties.

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import combinations
 from random import Random
 
@@ -5,6 +6,8 @@ import pytest
 
 from node_agent.cache import Cache
 from node_agent.eviction.knapsack import Knapsack
+from testbed import simulate
+from tests.controller.policies.layered import node, random_batch
 from workloads.model import Image, Node
 
 
@@ -59,3 +62,20 @@ def test_large_caches_stay_within_one_layer_of_the_fractional_optimum(count):
     value, size = worth(layers, kept(layers, room))
     assert size <= room
     assert value >= bound - max(size * uses for size, uses in layers.values())
+
+
+@pytest.mark.parametrize("gap", [0, 1, 6])
+def test_its_running_count_of_later_uses_is_the_queues(monkeypatch, gap):
+    agreed, victims = [], Knapsack.victims
+
+    def watched(rule, cache, *rest):
+        chosen = victims(rule, cache, *rest)
+        agreed.append({layer: uses for layer, uses in rule._uses.items() if uses} == cache.later_uses())
+        return chosen
+
+    monkeypatch.setattr(Knapsack, "victims", watched)
+    scenario = random_batch(3, tasks=200, nodes=1, images=30)
+    tasks = [replace(task, arrival=at // 10 * 10 * gap) for at, task in enumerate(scenario.tasks)]
+    simulate(replace(scenario, nodes=[node(cpu=2, cache=27)], tasks=tasks), "random", eviction="knapsack")
+    assert len(agreed) > 20
+    assert all(agreed)
