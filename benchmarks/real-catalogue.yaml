@@ -11,4 +11,4 @@ workload:
   cpu: {uniform: [0.5, 1]}
   duration: {uniform: [2, 20]}
   memory: 128 MB
-scale: {size: 0.02, time: 0.1}
+scale: {size: 0.01, time: 0.05}
