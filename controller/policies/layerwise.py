@@ -12,7 +12,7 @@ from controller.policies._layerwise.search import Plan, Search, first_plan
 from controller.policy import Completion, Decision, Policy
 from node_agent.machine import Order, Pull
 from workloads.errors import InputError
-from workloads.model import Task
+from workloads.model import Node, Task
 
 LEAST_BATCH = 16
 """Fewer tasks than this, arriving after the start, are placed one by one."""
@@ -115,4 +115,18 @@ def _deal(plan: Plan, groups: Sequence[Group], cluster: Cluster) -> list[list[Ta
         tasks = sorted(group.tasks, key=lambda task: task.duration * share(task, spec))
         for task, (_, node) in zip(tasks, sorted(turns[at]), strict=True):
             dealt.setdefault((node, at), []).append(task)
-    return [[task for at, _ in lots for task in dealt[node, at]] for node, lots in enumerate(plan)]
+    return [
+        [task for at, _ in lots for task in _interleave(dealt[node.index, at], node.spec)]
+        for node, lots in zip(cluster.nodes, plan, strict=True)
+    ]
+
+
+def _interleave(tasks: Sequence[Task], node: Node) -> list[Task]:
+    """Mixes tasks that need different counted resources, so that a GPU does not idle while others run."""
+    clocks: dict[object, float] = {}
+    due: dict[Task, float] = {}
+    for task in tasks:
+        needs = tuple(name for name, _ in task.resources)
+        due[task] = clocks.get(needs, 0.0)
+        clocks[needs] = due[task] + task.duration * share(task, node)
+    return sorted(tasks, key=due.__getitem__)

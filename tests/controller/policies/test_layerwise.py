@@ -179,3 +179,10 @@ def test_every_task_ends_when_durations_and_links_are_not_as_foreseen(policy, sp
         scenario, choose_strategy(policy), [Costs(cpu_speed=speed, link_factor=speed, report=0.3)] * 3
     )
     assert (result.summary["done"], violations(result)) == (90, [])
+
+
+def test_tasks_that_need_a_gpu_run_beside_those_that_do_not():
+    # Four plain tasks, then two on the one GPU, would take three rounds on the 4 cores. Mixed, they take two.
+    scenario = batch("S" * 6, [node(cpu=4, resources={"gpu": 1})])
+    tasks = [replace(task, resources=(("gpu", 1),) * (at > 3)) for at, task in enumerate(scenario.tasks)]
+    assert simulate(replace(scenario, tasks=tasks), "layerwise").summary["makespan"] == 3 + 2 * 2
