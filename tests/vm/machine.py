@@ -123,9 +123,9 @@ class Machine:
         self.share = share
         self._process = process
         self._numbers = itertools.count()
-        self._answer("booting", 300)
+        self._answer("booting", 540)
 
-    def run(self, script, timeout=300):
+    def run(self, script, timeout=540):
         """Run a bash script as root and return what it printed. A command that fails, fails the test."""
         name = f"script-{next(self._numbers)}"
         (self.share / f"{name}.sh").write_text(script)
