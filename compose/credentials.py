@@ -14,7 +14,7 @@ import sys
 from pathlib import Path
 
 FORMAT = 1
-ROLES = ("node", "sender", "controller")
+ROLES = ("node", "sender", "controller", "viewer")
 
 
 def write(path: Path, text: str, owner: str = "root") -> None:

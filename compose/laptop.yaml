@@ -32,6 +32,7 @@ services:
       - node-secrets:/secrets/node
       - sender-secrets:/secrets/sender
       - controller-secrets:/secrets/controller
+      - viewer-secrets:/secrets/viewer
       - server-secrets:/secrets/servers
 
   broker:
@@ -113,6 +114,21 @@ services:
       # Docker makes a missing results/ as root, so the checkout's owner is read from one of its files.
       - ../compose.yaml:/checkout/compose.yaml:ro
 
+  page:
+    <<: *service
+    image: ${COMPOSE_PROJECT_NAME}-controller
+    command: [python, -m, testbed.live, --results=/results, --bind=0.0.0.0, "--published=${TESTBED_PAGE_PORT:-8470}"]
+    read_only: true
+    cap_drop: [ALL]
+    # To read results whatever their owner's umask.
+    cap_add: [DAC_OVERRIDE]
+    environment: *client
+    networks: [control]
+    ports: ["127.0.0.1:${TESTBED_PAGE_PORT:-8470}:8470"]
+    volumes:
+      - viewer-secrets:/secrets:ro
+      - ../results:/results:ro
+
 networks:
   control:
   # Nodes reach the broker and the read-only registry, and nothing beyond.
@@ -122,5 +138,6 @@ volumes:
   node-secrets:
   sender-secrets:
   controller-secrets:
+  viewer-secrets:
   server-secrets:
   images:

@@ -10,6 +10,7 @@ say "Building the images (a few minutes the first time)"
 log=$(docker compose build 2>&1) || die "the build failed:"$'\n'"$(tail -n 30 <<<"$log")"
 say "Starting the stack"
 docker compose --progress quiet up --detach --no-build --scale controller=0
+say "Live page: http://$(docker compose port page 8470)/"
 status=0
 docker compose --progress quiet run --rm --no-deps --pull never controller || status=$?
 say "The stack stays up for further runs. To remove it: docker compose down --volumes"
