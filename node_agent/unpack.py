@@ -17,10 +17,9 @@ from tarfile import TarInfo
 from typing import NamedTuple, TypeVar
 
 from node_agent.archive import Archive, ArchiveError, LimitError
-from node_agent.stacking import OPAQUE, record_implied
+from node_agent.stacking import BORROWED, HAS_WHITEOUTS, MAX_SYMLINKS, OPAQUE, record_implied
 
 MAX_DEPTH = 256
-_MAX_SYMLINKS = 40
 _WHITEOUT = ".wh."
 _OPAQUE_MARKER = ".wh..wh..opq"
 _XATTR = "SCHILY.xattr."
@@ -139,7 +138,7 @@ class _Layer:
             if step not in self._directories:
                 if os.path.islink(self._root + step):
                     followed += 1
-                    if followed > _MAX_SYMLINKS:
+                    if followed > MAX_SYMLINKS:
                         raise ArchiveError(f"{direct!r} leads through a loop of symbolic links")
                     target = os.readlink(self._root + step)
                     ahead += target.split("/")[::-1]
@@ -179,8 +178,7 @@ class _Layer:
             return
         with suppress(FileExistsError):
             os.mknod(self._root + path, stat.S_IFCHR, os.makedev(0, 0))
-        # In a directory that merges with no other, overlayfs lists whiteouts unless it finds this mark.
-        os.setxattr(self._root + parent, "trusted.overlay.origin", b"")
+        os.setxattr(self._root + parent, HAS_WHITEOUTS, b"")
 
     def _is_whiteout(self, path: str) -> bool:
         return stat.S_ISCHR(os.lstat(self._root + path).st_mode)
@@ -208,13 +206,14 @@ class _Layer:
         if source != path:
             # First, since the source may lie inside what the link replaces.
             self._remove(path)
-        if (
-            source.rpartition("/")[0] not in self._directories
-            or source.rstrip("/") in self._directories
-            or not os.path.lexists(self._root + source)
-        ):
-            raise ArchiveError(f"{entry.name!r} is a hard link to {entry.linkname!r}, no file of this layer")
-        if source != path:
+        if source.rpartition("/")[0] not in self._directories or source.rstrip("/") in self._directories:
+            raise ArchiveError(f"{entry.name!r} is a hard link to {entry.linkname!r}, which is no file")
+        if not os.path.lexists(self._root + source):
+            # The file is a lower layer's. An empty one stands in for it until the layers are stacked.
+            os.close(os.open(self._root + path, _NEW_FILE, 0))
+            os.setxattr(self._root + path, BORROWED, os.fsencode(source[1:]))
+            os.setxattr(self._root, BORROWED, b"")
+        elif source != path:
             os.link(self._root + source, self._root + path, follow_symlinks=False)
 
     def _create(self, path: str, make: Callable[[str], T]) -> T:

@@ -53,15 +53,19 @@ PARALLEL_PULLS = 3
 CHUNK_BYTES = 1 << 18
 # The most that the CNCF registry accepts as a manifest.
 MAX_DOCUMENT_BYTES = 4 << 20
-_MAX_INDEX_DEPTH = 4
-_REPOSITORY = re.compile(r"[a-z0-9]+(?:(?:[._/]|__|-+)[a-z0-9]+)*")
-_TAG = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
+MAX_INDEX_DEPTH = 4
+REPOSITORY = re.compile(r"[a-z0-9]+(?:(?:[._/]|__|-+)[a-z0-9]+)*")
+TAG = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
 
 T = TypeVar("T")
 
 
 class CorruptBlobError(RegistryError):
     """The bytes that arrived are not those that the digest names."""
+
+
+class _Tags(msgspec.Struct):
+    tags: list[str] | None = None
 
 
 def digest_of(content: bytes) -> str:
@@ -212,18 +216,27 @@ class RegistryClient:
         self._call("PUT", path, f"{repository} push", {"Content-Type": media_type}, lambda: content)
         return digest_of(content)
 
-    def _manifest(self, repository: str, reference: str) -> tuple[str, ManifestDocument]:
+    def tags(self, repository: str) -> list[str]:
+        try:
+            content = self._call("GET", f"{_path(repository, 'tags')}list", repository)
+        except NotFoundError:
+            return []
+        return decode(content, _Tags, f'the list of tags of "{repository}"').tags or []
+
+    def read_manifest(self, repository: str, reference: str) -> bytes:
+        """A manifest or an index, byte for byte."""
         path, image = _path(repository, "manifests", reference), f'image "{repository}:{reference}"'
         try:
             content = self._call("GET", path, repository, {"Accept": ", ".join(MANIFEST_TYPES)})
         except NotFoundError as error:
-            raise NotFoundError(
-                f"{image} is not in {self.url}; check its name, or copy it there with `testbed images mirror`"
-            ) from error
-        digest = digest_of(content)
-        if ":" in reference and digest != reference:
+            raise NotFoundError(f"{image} is not in {self.url}; check its name") from error
+        if ":" in reference and digest_of(content) != reference:
             raise CorruptBlobError(f"{image} is corrupt: its manifest has another digest")
-        return digest, _decode(content, ManifestDocument, image)
+        return content
+
+    def _manifest(self, repository: str, reference: str) -> tuple[str, ManifestDocument]:
+        content = self.read_manifest(repository, reference)
+        return digest_of(content), decode(content, ManifestDocument, f'image "{repository}:{reference}"')
 
     def _config(self, repository: str, document: ManifestDocument) -> ConfigDocument:
         if document.config is None or document.config.size > MAX_DOCUMENT_BYTES:
@@ -231,7 +244,7 @@ class RegistryClient:
                 f'"{repository}" is no OCI or Docker v2 image; rebuild it with a current tool'
             )
         content = b"".join(self.read_blob(repository, document.config.digest, document.config.size))
-        return _decode(content, ConfigDocument, f'the configuration of "{repository}"')
+        return decode(content, ConfigDocument, f'the configuration of "{repository}"')
 
     def _offered(
         self, repository: str, digest: str, document: ManifestDocument, depth: int = 0
@@ -243,7 +256,7 @@ class RegistryClient:
         for entry in document.manifests:
             if entry.platform:
                 offered.setdefault(entry.platform.name, entry.digest)
-            elif depth < _MAX_INDEX_DEPTH:
+            elif depth < MAX_INDEX_DEPTH:
                 inner = self._offered(repository, *self._manifest(repository, entry.digest), depth + 1)
                 offered |= {name: inner[name] for name in inner if name not in offered}
         offered.pop("unknown/unknown", None)
@@ -274,9 +287,9 @@ class RegistryClient:
 
 
 def _path(repository: str, kind: str, reference: str | None = None) -> str:
-    if len(repository) > 255 or not _REPOSITORY.fullmatch(repository):
+    if len(repository) > 255 or not REPOSITORY.fullmatch(repository):
         raise InputError(f'"{repository}" is not a repository name; use a-z and 0-9, joined by . _ - or /')
-    if reference is not None and not (_TAG.fullmatch(reference) or re.match(DIGEST_PATTERN, reference)):
+    if reference is not None and not (TAG.fullmatch(reference) or re.match(DIGEST_PATTERN, reference)):
         raise InputError(f'"{reference}" is not a tag or a sha256 digest; write it like 1.2.3 or sha256:…')
     return f"/v2/{repository}/{kind}/{reference or ''}"
 
@@ -286,7 +299,7 @@ def _first_byte(response: BaseHTTPResponse) -> int:
     return int(found[1]) if found and response.status == 206 else 0
 
 
-def _decode(content: bytes, kind: type[T], what: str) -> T:
+def decode(content: bytes, kind: type[T], what: str) -> T:
     try:
         return msgspec.json.decode(content, type=kind)
     except msgspec.DecodeError as error:

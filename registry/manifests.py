@@ -1,16 +1,19 @@
 """What a registry says about an image: OCI and Docker documents, read into plain values."""
 
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
 import msgspec
 
+OCI_INDEX = "application/vnd.oci.image.index.v1+json"
 OCI_MANIFEST = "application/vnd.oci.image.manifest.v1+json"
 OCI_CONFIG = "application/vnd.oci.image.config.v1+json"
 OCI_LAYER = "application/vnd.oci.image.layer.v1.tar"
 # Unless all four are accepted, a registry answers 404 or silently serves amd64.
 MANIFEST_TYPES = (
-    "application/vnd.oci.image.index.v1+json",
+    OCI_INDEX,
     OCI_MANIFEST,
     "application/vnd.docker.distribution.manifest.list.v2+json",
     "application/vnd.docker.distribution.manifest.v2+json",
@@ -68,14 +71,17 @@ class Descriptor(msgspec.Struct, rename="camel"):
     size: Annotated[int, msgspec.Meta(ge=0)]
     media_type: str = ""
     platform: Platform | None = None
+    annotations: dict[str, str] | None = None
 
 
-class ManifestDocument(msgspec.Struct):
+class ManifestDocument(msgspec.Struct, rename="camel"):
     """An index, which has `manifests`, or an image manifest, which has `config` and `layers`."""
 
     manifests: list[Descriptor] | None = None
     config: Descriptor | None = None
     layers: list[Descriptor] | None = None
+    media_type: str = ""
+    annotations: dict[str, str] | None = None
 
 
 class _Process(msgspec.Struct, rename="pascal"):
@@ -102,6 +108,19 @@ def platform_name(text: str) -> str:
     if (architecture, *variant) in (("arm64", "v8"), ("amd64", "v1")):
         variant = []
     return "/".join((system, architecture, *variant))
+
+
+def image_manifest(config_digest: str, config_size: int, layers: Sequence[Blob]) -> bytes:
+    """The OCI manifest of these parts. Its digest depends on nothing else."""
+    manifest = {
+        "schemaVersion": 2,
+        "mediaType": OCI_MANIFEST,
+        "config": {"mediaType": OCI_CONFIG, "digest": config_digest, "size": config_size},
+        "layers": [
+            {"mediaType": layer.media_type, "digest": layer.digest, "size": layer.size} for layer in layers
+        ],
+    }
+    return json.dumps(manifest).encode()
 
 
 def assemble(digest: str, document: ManifestDocument, config: ConfigDocument) -> Manifest:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from registry.client import Blob, NotFoundError, RegistryClient, digest_of
-from registry.manifests import ANY_PLATFORM, OCI_CONFIG, OCI_LAYER, OCI_MANIFEST
+from registry.manifests import ANY_PLATFORM, OCI_LAYER, image_manifest
 from workloads.errors import InputError, closest
 
 SYNTHETIC_REPOSITORY = "testbed/synthetic"
@@ -171,12 +171,4 @@ def _push_image(client: RegistryClient, tag: str, layers: Sequence[Blob]) -> Non
     rootfs = {"type": "layers", "diff_ids": [layer.diff_id for layer in layers]}
     config = json.dumps({"os": system, "architecture": architecture, "rootfs": rootfs}).encode()
     client.push_blob(SYNTHETIC_REPOSITORY, digest_of(config), len(config), lambda: config)
-    manifest = {
-        "schemaVersion": 2,
-        "mediaType": OCI_MANIFEST,
-        "config": {"mediaType": OCI_CONFIG, "digest": digest_of(config), "size": len(config)},
-        "layers": [
-            {"mediaType": layer.media_type, "digest": layer.digest, "size": layer.size} for layer in layers
-        ],
-    }
-    client.push_manifest(SYNTHETIC_REPOSITORY, tag, json.dumps(manifest).encode())
+    client.push_manifest(SYNTHETIC_REPOSITORY, tag, image_manifest(digest_of(config), len(config), layers))

@@ -38,6 +38,10 @@ class NotFoundError(RegistryError):
     """The registry has no such repository, image, platform or blob."""
 
 
+class DeniedError(RegistryError):
+    """The registry wants another login. Some say so too of an image that does not exist."""
+
+
 class CancelledError(RegistryError):
     """Another thread cancelled the transfer."""
 
@@ -320,5 +324,5 @@ def _refusal(what: str, response: BaseHTTPResponse, detail: bytes) -> Exception:
     if response.status == 404:
         return NotFoundError(message)
     if response.status in (401, 403):
-        return RegistryError(f"{message}; check the user name and password, and that they allow this")
+        return DeniedError(f"{message}; check the user name and password, and that they allow this")
     return RegistryError(message)

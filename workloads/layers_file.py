@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection
 from pathlib import Path
 
 from workloads import units
@@ -16,6 +16,7 @@ COLUMNS = {
     "position": Column(units.number, filled=True),
     "digest": Column(filled=True),
     "size": Column(units.size, filled=True),
+    "reference": Column(),
 }
 
 
@@ -28,6 +29,7 @@ def read_images(path: Path) -> dict[str, Image]:
     stacks: dict[str, dict[float, tuple[str, int]]] = {}
     spellings: dict[str, dict[str, int]] = {}
     first: dict[str, tuple[tuple[str, int], int]] = {}
+    references: dict[str, str] = {}
     for row in table:
         name, position, digest = row["image"], row["position"], row["digest"]
         layer, line = first.setdefault(digest, ((digest, row["size"]), table.line))
@@ -44,6 +46,10 @@ def read_images(path: Path) -> dict[str, Image]:
         if len(stack) == MAX_LAYERS_PER_IMAGE:
             raise table.error(f'image "{name}" has more than {MAX_LAYERS_PER_IMAGE} layers, the limit')
         stack[position] = layer
+        if (reference := row.get("reference")) and references.setdefault(name, reference) != reference:
+            raise table.error(
+                f'image "{name}" has the reference "{references[name]}" on an earlier line; keep only one'
+            )
     if not stacks:
         raise InputError(f"{path.name}: no layers under the header")
     # Two images would share a position. Two spellings of one image do not, and would each lack layers.
@@ -55,13 +61,18 @@ def read_images(path: Path) -> dict[str, Image]:
                 raise table.error(
                     f'"{other}" looks like the rest of image "{one}" on line {lines[one]}; spell them alike'
                 )
-    return {name: Image.of(name, (stack[at] for at in sorted(stack))) for name, stack in stacks.items()}
+    return {
+        name: Image.of(name, (stack[at] for at in sorted(stack)), references.get(name))
+        for name, stack in stacks.items()
+    }
 
 
-def write_images(path: Path, images: Iterable[Image]) -> None:
+def write_images(path: Path, images: Collection[Image]) -> None:
+    header = ["image", "position", "digest", "size_bytes"]
+    header += ["reference"] * any(image.reference for image in images)
     rows = (
-        (image.name, position, layer, image.layers[layer])
+        (image.name, position, layer, image.layers[layer], image.reference)[: len(header)]
         for image in images
         for position, layer in enumerate(image.stack)
     )
-    write_table(path, ["image", "position", "digest", "size_bytes"], rows)
+    write_table(path, header, rows)

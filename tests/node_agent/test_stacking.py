@@ -101,6 +101,58 @@ def test_a_repeated_layer_is_on_top(tmp_path):
     assert stacked(tmp_path, first, [entry("file", b"B")], first)["file"][4] == b"A"
 
 
+def symlink(name, target):
+    return entry(name, kind=SYMTYPE, linkname=target)
+
+
+def hard_link(name, target):
+    return entry(name, kind=LNKTYPE, linkname=target)
+
+
+@pytest.mark.parametrize("target", ["usr/lib", "/usr/lib", "../../usr/./lib/", "alias"])
+def test_an_implied_directory_follows_a_lower_symbolic_link(tmp_path, target):
+    lower = [folder("usr"), folder("usr/lib", 0o751, uid=7), entry("usr/lib/old"), entry("usr/lib/gone")]
+    lower += [symlink("lib", target), symlink("alias", "usr/lib")]
+    upper = [entry("lib/x", b"x"), entry("lib/.wh.gone"), folder("lib/d", 0o700), entry("lib/d/y")]
+    found = stacked(tmp_path, lower, upper, [entry("lib/d/z"), entry("usr/lib/w")])
+    assert found["lib"][-1] == target
+    inside = [name.removeprefix("usr/lib/") for name in found if name.startswith("usr/lib/")]
+    assert inside == ["d", "d/y", "d/z", "old", "w", "x"]
+
+
+def test_a_stated_directory_replaces_a_lower_symbolic_link(tmp_path):
+    lower = [folder("usr"), symlink("lib", "usr"), symlink("bin", "usr")]
+    found = stacked(tmp_path, lower, [folder("lib"), entry("lib/x"), entry("bin/y")])
+    assert list(found) == ["bin", "lib", "lib/x", "usr", "usr/y"]
+
+
+def test_a_lower_symbolic_link_never_leads_out_of_the_image(tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    found = stacked(tmp_path, [symlink("out", str(outside))], [entry("out/x")])
+    assert f"{outside}/x"[1:] in found
+    assert os.listdir(outside) == []
+
+
+def test_a_hard_link_to_a_lower_file_outlives_its_deletion(tmp_path):
+    lower = [folder("usr", 0o711), entry("usr/a", b"A", mode=0o4755, uid=7), symlink("bin", "usr")]
+    links = [hard_link("b", "bin/a"), hard_link("c", "b")]
+    found = stacked(tmp_path, lower, links, [hard_link("d", "c")], [entry("usr/.wh.a")])
+    assert found["d"] == ["-rwsr-xr-x", 7, 0, {}, b"A", 0, ["b", "c", "d"]]
+
+
+@pytest.mark.parametrize(
+    ("lower", "upper", "message"),
+    [
+        (entry("other"), hard_link("b", "a"), "/b in the image is a hard link to /a, which is no file"),
+        (folder("a"), hard_link("b", "a"), "which is no file"),
+        (symlink("a", "a"), entry("a/x"), "loop of symbolic links"),
+    ],
+)
+def test_what_cannot_be_stacked_is_named(tmp_path, lower, upper, message):
+    with pytest.raises(OSError, match=message):
+        through_overlayfs(tmp_path, [archive(lower), archive(upper)])
+
+
 def random_layer(draw, kinds):
     """Entries in the order of a walk. `kinds` tracks which paths may be left implied: never a lower file."""
     entries, files = [], []

@@ -110,7 +110,7 @@ INVALID = {
     "ends in the middle": TWO_FILES[:700],
     "cannot be decompressed": gzip.compress(TWO_FILES)[:-4],
     "in its path": archive(entry("a/../../b")),
-    "no file of this layer": archive(entry("a", kind=LNKTYPE, linkname="lower")),
+    "which is no file": archive(entry("d/x"), entry("a", kind=LNKTYPE, linkname="d")),
     "loop": archive(entry("a", kind=SYMTYPE, linkname="a"), entry("a/b")),
     "is a file": archive(entry("a"), entry("a/b")),
     "names no file": archive(entry("a/.wh...")),

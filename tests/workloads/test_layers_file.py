@@ -1,8 +1,8 @@
 import pytest
 
 from workloads.errors import InputError
-from workloads.layers_file import read_images
-from workloads.model import layer_sizes
+from workloads.layers_file import read_images, write_images
+from workloads.model import Image, layer_sizes
 
 
 @pytest.fixture
@@ -38,3 +38,20 @@ def test_the_real_catalogue_has_its_published_totals(shared_data):
     images = read_images(shared_data / "dockerhub-layers.csv")
     sizes = layer_sizes(images.values())
     assert (len(images), len(sizes), round(sum(sizes.values()) / 1e9, 2)) == (247, 1164, 29.47)
+
+
+def test_references_survive_writing(tmp_path):
+    images = [Image.of("real", [("x", 5), ("y", 7)], "redis:7"), Image.of("made-up", [("z", 1)])]
+    write_images(tmp_path / "layers.csv", images)
+    assert [i.reference for i in read_images(tmp_path / "layers.csv").values()] == ["redis:7", None]
+    write_images(tmp_path / "layers.csv", images[1:])
+    assert (tmp_path / "layers.csv").read_text() == "image,position,digest,size_bytes\nmade-up,0,z,1\n"
+
+
+def test_an_image_has_one_reference(tmp_path):
+    rows = "image,position,digest,size_bytes,reference\na,0,x,5,\na,1,y,5,redis:7\n"
+    (tmp_path / "layers.csv").write_text(rows)
+    assert read_images(tmp_path / "layers.csv")["a"].reference == "redis:7"
+    (tmp_path / "layers.csv").write_text(rows + "a,2,z,5,redis:6\n")
+    with pytest.raises(InputError, match=r'line 4: .*"redis:7" on an earlier line'):
+        read_images(tmp_path / "layers.csv")
