@@ -19,35 +19,36 @@ SWEEP = ["--seeds", 50, "--set", "nodes.count=3,6", "--set", f"workload.1.count=
 
 def timed(study: Path, out: Path, cores: int) -> float:
     pinned = ["taskset", "-c", ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))]
-    began = time.monotonic()
+    began = time.time()
     subprocess.run(
-        [*rig.ISOLATED, *pinned, *rig.command(study, out, *SWEEP)], check=True, capture_output=True
+        [*rig.ISOLATED, *pinned, *rig.command(study, out, *SWEEP)], check=True, stdout=subprocess.DEVNULL
     )
-    return time.monotonic() - began
+    seconds, rows = time.time() - began, (out / "runs.csv").stat().st_mtime - began
+    print(f"{cores} core(s): {seconds:.1f} s, with runs.csv written after {rows:.1f} s", flush=True)
+    return seconds
 
 
 def main(parts: list[str]) -> bool:
     with TemporaryDirectory() as name:
         folder = Path(name)
         study, met = rig.write_study(folder / "study"), True
+        print(f"200 runs of {TASKS:,} tasks")
         two = timed(study, folder / "two", 2)
-        print(
-            f"two cores: {len(rig.rows(folder / 'two'))} runs of {TASKS:,} tasks in {two:.1f} s", flush=True
-        )
         if "cores" in parts:
             one = timed(study, folder / "cores", 1)
-            print(f"one core: {one:.1f} s; speed-up {one / two:.2f} (target: at least {LEAST_SPEED_UP})")
+            print(f"speed-up {one / two:.2f} (target: at least {LEAST_SPEED_UP})")
             met = one / two >= LEAST_SPEED_UP
         if "cluster" in parts:
             rig.on_two_nodes(
-                rig.command(study, folder / "cluster", *SWEEP), study, check=True, capture_output=True
+                rig.command(study, folder / "cluster", *SWEEP), study, check=True, stdout=subprocess.DEVNULL
             )
         if "kill" in parts:
             rig.kill_after(rig.command(study, folder / "kill", *SWEEP), folder / "kill", 100)
             print(f"killed with {rig.lines_stored(folder / 'kill')} runs stored")
             timed(study, folder / "kill", 2)
         for part in parts:
-            same = rig.rows(folder / part) == rig.rows(folder / "two")
+            rows = rig.rows(folder / part)
+            same = len(rows) == 200 and rows == rig.rows(folder / "two")
             print(f"{part}: {'the same' if same else 'DIFFERENT'} rows")
             met &= same
         return met

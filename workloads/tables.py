@@ -199,7 +199,7 @@ class Table:
         tested = next((place for place, name, _, _ in layout if self.where and name == self.where[0]), 0)
         test, past_the_end = self.where and self.where[1], []
         # Only an open quotation mark makes the reader ask for a line past the end before it gives a row.
-        ending = iter(lambda: past_the_end.append(True), None)
+        ending: Iterator[str] = iter(lambda: past_the_end.append(True), None)
         reader = csv.reader(chain(lines, ending), delimiter=separator, skipinitialspace=True)
         self.line = start
         for cells in reader:

@@ -55,14 +55,16 @@ class StagedClock:
 
 def _view(cluster: Cluster) -> object:
     return cluster.now, [
-        (node.up, node.free_cpu, node.free_memory, node.tasks, node.pull, *map(dict, mappings))
+        (
+            (node.up, node.free_cpu, node.free_memory, node.tasks, node.pull),
+            (dict(node.free_resources), dict(node.running), dict(node.layers), dict(node.images)),
+        )
         for node in cluster.nodes
-        for mappings in [(node.free_resources, node.running, node.layers, node.images)]
     ]
 
 
 def _contents(scenario: Scenario) -> int:
-    records = (*scenario.nodes, *scenario.images.values(), *scenario.tasks)
+    records: tuple[Any, ...] = (*scenario.nodes, *scenario.images.values(), *scenario.tasks)
     return hash(tuple(repr([getattr(each, field.name) for field in fields(each)]) for each in records))
 
 

@@ -37,7 +37,7 @@ def deciders(strategy: Strategy) -> list[object]:
 def source_files(decider: object) -> list[Path]:
     """The files that define a policy or a rule, unless they are installed and so on every machine."""
     ours = Path(__file__).parents[2]
-    installed = (sys.prefix, sys.base_prefix, ours / "controller", ours / "testbed")
+    installed = (Path(sys.prefix), Path(sys.base_prefix), ours / "controller", ours / "testbed")
     files = [_defined_in(kind) for kind in type(decider).__mro__]
     return [file for file in files if file and not any(map(file.is_relative_to, installed))]
 

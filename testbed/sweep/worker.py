@@ -8,6 +8,7 @@ import sys
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from testbed.sweep.plan import Outcome, Plan, Run
 
@@ -52,11 +53,11 @@ class Parcel:
 _unpacked: dict[str, Plan] = {}
 
 
-def simulate(token: str, parcel: list[object], run: Run) -> Outcome:
+def simulate(token: str, parcel: list[Any], run: Run) -> Outcome:
     """`parcel` holds one object reference. In a list, Ray leaves it alone, so it is fetched only once."""
     if token not in _unpacked:
         import ray
 
         _unpacked.clear()
-        _unpacked[token] = ray.get(parcel)[0].unpack()  # type: ignore[arg-type]
+        _unpacked[token] = ray.get(parcel)[0].unpack()
     return _unpacked[token].simulate(run)
