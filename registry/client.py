@@ -23,6 +23,7 @@ from registry.manifests import (
     assemble,
     platform_name,
 )
+from registry.pacing import PARALLEL_PULLS
 from registry.transport import (
     PATIENCE_SECONDS,
     SILENCE_SECONDS,
@@ -48,8 +49,6 @@ __all__ = [
     "digest_of",
 ]
 
-# Layers in flight at once, as in Docker: while one waits for its answer, the others fill the link.
-PARALLEL_PULLS = 3
 CHUNK_BYTES = 1 << 18
 # The most that the CNCF registry accepts as a manifest.
 MAX_DOCUMENT_BYTES = 4 << 20

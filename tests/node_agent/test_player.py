@@ -27,13 +27,13 @@ def times(played):
     return found | {f"{kind} {name}": time for time, kind, _, name, _, _ in events.read(played.log)}
 
 
-def test_the_ideal_model_is_bytes_over_bandwidth_and_a_round_trip_per_blob():
+def test_the_ideal_model_is_bytes_over_bandwidth_and_a_round_trip_per_transfer():
     played = player(latency=0.25)
     played.assign(0, [task("1", input=10), task("2")])
     assert times(played) == {
-        **{"admit 1": 0, "pull 1": 0, "pulled 1": 6.5, "fetch 1": 6.5, "fetched 1": 7.75, "start 1": 7.75},
-        **{"end 1": 11.75, "report 1": 11.75, "admit 2": 11.75, "start 2": 11.75},
-        **{"end 2": 15.75, "report 2": 15.75},
+        **{"admit 1": 0, "pull 1": 0, "pulled 1": 6.25, "fetch 1": 6.25, "fetched 1": 7.5, "start 1": 7.5},
+        **{"end 1": 11.5, "report 1": 11.5, "admit 2": 11.5, "start 2": 11.5},
+        **{"end 2": 15.5, "report 2": 15.5},
     }
 
 
