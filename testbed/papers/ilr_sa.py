@@ -24,6 +24,7 @@ ORDERINGS = {UNORDERED: "ilr-sa-13", FULL: "ilr-sa", EX: "ilr-sa-ex"}
 METRICS = {"act": "ACT (s)", "ams": "AMS (s)"}
 LINK, SHARE, COUNT = "nodes.bandwidth", "nodes.cache_share", "workload.count"
 GRID: dict[str, list[Any]] = {LINK: ["5 MB/s", "10 MB/s"], SHARE: [0.7, 0.8]}
+USUAL: dict[str, list[Any]] = {LINK: ["10 MB/s"], SHARE: [0.7]}
 SEEDS, QUICK_SEEDS = 10, 2
 REAL: dict[str, list[Any]] = {COUNT: [40], "scale.size": [0.0005], "scale.time": [0.003]}
 """The longest run, without a cache at 5 MB/s, then lasts about a minute."""
@@ -105,7 +106,11 @@ def reduction_findings(table: pd.DataFrame, ours: str) -> list[str]:
     def listed(values: "pd.Series[float]") -> str:
         return " / ".join(f"{value:.0f}" for value in values)
 
-    return [
+    wins, as_large = (table[ours] > 0).sum(), (table[ours] >= table["Published (%)"]).sum()
+    headline = (
+        f"ILR-SA wins {wins} of {len(table)} published comparisons, {as_large} by as much as published."
+    )
+    return [headline] + [
         f"At {case}, ILR-SA lowers {metric} against {' / '.join(rows['Against'])} by {listed(rows[ours])}% "
         f"(published: {listed(rows['Published (%)'])}%)."
         for (case, metric), rows in table.groupby(["Case", "Metric"], sort=False)
@@ -183,7 +188,7 @@ class IlrSaPaper(Paper):
 
     def _measure(self) -> str:
         """Figure 6 with fewer tasks, smaller layers and shorter times; if quick, only one of its cases."""
-        settings = REAL | ({LINK: ["10 MB/s"], SHARE: [0.7]} if self.quick else GRID)
+        settings = REAL | (USUAL if self.quick else GRID)
         measured = sweep(SCHEDULERS, settings, 1, self.out / "measured")
         simulated = sweep(SCHEDULERS, settings, 1)
         pd.concat([measured.assign(clock="measured"), simulated.assign(clock="simulated")]).to_csv(

@@ -16,8 +16,9 @@ def test_reductions_are_those_of_the_means():
         "ILR-SA-1&3": 0,
     }
     assert ilr_sa.reduction_findings(table, "Ours (%)") == [
+        "ILR-SA wins 1 of 3 published comparisons, 1 by as much as published.",
         "At the case, ILR-SA lowers ACT against ADCS / RCCO / ILR-SA-1&3 by -100 / 50 / 0% "
-        "(published: 22 / 25 / 22%)."
+        "(published: 22 / 25 / 22%).",
     ]
 
 
