@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Generic, TypeVar
 
-from controller.cluster import Cluster, NodeView, hosts
+from controller.cluster import Cluster, NodeView
 from controller.policy import Completion
 from node_agent import events
-from node_agent.ledger import Ledger
+from node_agent.ledger import Ledger, hosts
 from node_agent.machine import NodeMachine
 from node_agent.player import Player
 from workloads.errors import InputError
@@ -16,6 +16,9 @@ from workloads.model import Task, layer_sizes
 T = TypeVar("T")
 REPLAYS_PER_CHANGE = 4
 """How many tasks of a backlog may be replayed for each task that joins or leaves it."""
+MOST_AT_ONCE = 1024
+"""Beyond this many admitted tasks a node is foreseen as full, or tasks that ask for nothing would make each
+probe cost as much as the backlog."""
 
 
 class Forecast:
@@ -70,7 +73,8 @@ class Forecast:
         while player.now < now:
             player.reports.clear()
             player.advance(now)
-        while player.machines[0].blocked:
+        machine = player.machines[0]
+        while machine.blocked or len(player.running) + sum(machine.cache.upcoming.values()) > MOST_AT_ONCE:
             player.step()
         player.log.clear()
         player.reports.clear()

@@ -112,3 +112,10 @@ def test_replays_stay_in_proportion_to_the_tasks_as_the_backlog_grows(monkeypatc
     assert max(replayed) > 1000
     # Each task joins and leaves, and ILR-SA plays a backlog twice.
     assert sum(replayed) <= 3000 * 2 * 2 * forecast.REPLAYS_PER_CHANGE
+
+
+def test_a_node_crowded_with_tasks_that_ask_for_nothing_is_foreseen_as_full(monkeypatch):
+    monkeypatch.setattr(forecast, "MOST_AT_ONCE", 2)
+    scenario = batch("SSSSS")  # one pulls and three wait for it, so the fifth is one too many
+    said, happened = foreseen(replace(scenario, tasks=[replace(t, cpu=0) for t in scenario.tasks]), keep=True)
+    assert (said, happened) == ([3, 5] * 4 + [5, 7], [3, 5] * 5)
