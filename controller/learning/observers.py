@@ -71,7 +71,12 @@ class GruSacObserver(Observer):
 
     For each node, its free CPU, memory and cache, its bandwidth and its power. Then whether each lacks the
     image (2), has it coming (1) or has it (0); each one's wait for it; and six numbers of the task.
+
+    Where CPU is split, free CPU is given as its reciprocal, the seconds that a core-second would take. In
+    cores, a nearly full node, on which a task starves, looks too like a full one for a critic to tell.
     """
+
+    _MOST_SECONDS = 5.0
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster)
@@ -80,8 +85,10 @@ class GruSacObserver(Observer):
         self._numbers = {image: number for number, image in enumerate(cluster.images.values())}
 
     def row(self, node: NodeView) -> tuple[float, ...]:
-        spec = node.spec
-        return node.free_cpu, node.free_memory, _cache_room(node), spec.bandwidth, spec.compute_power
+        spec, cpu = node.spec, node.free_cpu
+        if cpu > 0 and self.cluster.splits_cpu:
+            cpu = min(1 / cpu, self._MOST_SECONDS)
+        return cpu, node.free_memory, _cache_room(node), spec.bandwidth, spec.compute_power
 
     def observe(self, task: Task) -> Observation:
         count, image, now = len(self.rows), task.image, self.cluster.now

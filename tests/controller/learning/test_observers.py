@@ -21,7 +21,7 @@ def second_observation(observer):
 
 
 def test_gru_sac_sees_7n_plus_6_numbers():
-    nodes, image, waits, task = [4, 10, 14, 2, 8, 2, 15, 8, 4, 6], [2, 1], [1, 2], [8, 1, 5, 6, 4, 9]
+    nodes, image, waits, task = [0.25, 10, 14, 2, 8, 0.5, 15, 8, 4, 6], [2, 1], [1, 2], [8, 1, 5, 6, 4, 9]
     assert second_observation(GruSacObserver).tolist() == nodes + image + waits + task
 
 

@@ -30,7 +30,7 @@ def play(scenario, name, successor, **more):
 def test_a_choice_earns_its_own_tasks_reward_and_is_followed_by_the_committed_state():
     seen, total = play(SHARED, "gru-sac", "committed")
     assert (seen.reward.tolist(), total) == ([-3, -6, -9, -1], -19)
-    assert (seen.state[:, 0].tolist(), seen.next_state[:, 0].tolist()) == ([2] * 4, [0] * 4)
+    assert (seen.state[:, 0].tolist(), seen.next_state[:, 0].tolist()) == ([0.5] * 4, [0] * 4)
     assert (seen.state[:, -6:] == seen.next_state[:, -6:]).all()
     assert seen.goes_on.tolist() == [1, 1, 1, 0]
 
