@@ -51,9 +51,7 @@ def rate() -> None:
     result = testbed.run(
         scenario(8, {"generator": "batch", "count": 1500, "duration": 0.05}, True), "round-robin"
     )
-    print(
-        f"8 nodes, tasks of 50 ms, flat out: {1500 / result.summary['makespan']:.0f} a second; {outcome(result)}"
-    )
+    print(f"8 nodes, 50 ms tasks: {1500 / result.summary['makespan']:.0f} a second; {outcome(result)}")
     paced = {"generator": "poisson", "count": 750, "rate": 50, "duration": 0.05}
     result = testbed.run(scenario(8, paced, True), "round-robin")
     print(f"At 50 a second: {result.summary['time_to_start'] * 1000:.0f} ms to start; {outcome(result)}")

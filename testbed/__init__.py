@@ -30,6 +30,7 @@ _HOMES = {
     "check_policy": "testbed.check",
     "compare": "testbed.sweep",
     "load_scenario": "testbed.scenario_file",
+    "lower_bounds": "testbed.bounds",
     "reproduce": "testbed.reproduction",
     "run": "testbed.real",
     "simulate": "testbed.simulation",
@@ -49,6 +50,7 @@ if TYPE_CHECKING:
     from controller.policy import Placement as Placement
     from controller.policy import Policy as Policy
     from node_agent.rules import CachedLayer as CachedLayer
+    from testbed.bounds import lower_bounds as lower_bounds
     from testbed.calibration import Calibration as Calibration
     from testbed.check import check_policy as check_policy
     from testbed.environment import Environment as Environment
