@@ -1,6 +1,6 @@
 """layerwise against ILR-SA on batches, and against Kubernetes on arrivals.
 
-Usage: python benchmarks/layerwise.py [LAYERS_CSV] [--seeds N] [--only batches|online|planning] [--real]
+Usage: python benchmarks/layerwise.py [LAYERS_CSV] [--seeds N] [--first-seed N] [--only PART] [--real]
 LAYERS_CSV is a catalogue of real images; without it only the ILR-SA paper's scenario is run.
 --real runs the catalogue's batch of 200 tasks on containers instead. It, and planning, need an idle machine.
 """
@@ -105,6 +105,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("layers", nargs="?", type=Path)
     parser.add_argument("--seeds", type=int, help="default: 20, or 3 with --real")
+    parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
     parser.add_argument("--only", choices=["batches", "online", "planning"])
     parser.add_argument("--real", action="store_true")
     given = parser.parse_args()
@@ -112,7 +113,7 @@ def main() -> None:
         parser.error("the online case needs LAYERS_CSV")
     if given.seeds is not None and given.seeds < 1:
         parser.error("--seeds is 1 or more")
-    seeds = range(FIRST_SEED, FIRST_SEED + (given.seeds or (3 if given.real else 20)))
+    seeds = range(given.first_seed, given.first_seed + (given.seeds or (3 if given.real else 20)))
     if given.real:
         return real(given.layers, seeds)
     catalogues = [None, given.layers] if given.layers else [None]
