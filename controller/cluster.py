@@ -9,19 +9,11 @@ from types import MappingProxyType
 from typing import Any
 
 from node_agent import events
-from node_agent.ledger import SLACK, Ledger
+from node_agent.ledger import SLACK, Ledger, hosts
 from node_agent.machine import Behaviour
 from workloads.errors import InputError, closest
 from workloads.model import Image, Node, Task, layer_sizes
 from workloads.scenario import Radio, Scenario
-
-
-def hosts(node: Node, empty: Ledger, task: Task) -> bool:
-    """Whether the node could ever run the task. `empty` is its ledger with no task admitted."""
-    size = task.image.size
-    if node.services:
-        size = sum(layer_sizes([task.image, *(service.image for service in node.services)]).values())
-    return size <= node.cache and empty.fits(task)
 
 
 class NodeView:
@@ -79,6 +71,7 @@ class NodeView:
 
     @property
     def bandwidth(self) -> float:
+        """The link's rate now, after any change that the scenario has made."""
         return self._node.bandwidth
 
     @property
@@ -172,6 +165,10 @@ class NodeView:
 
     def _hosts(self, task: Task) -> bool:
         return self._up and task.node in (None, self._node.name) and hosts(self._node, self._empty, task)
+
+    def _could_host(self, task: Task) -> bool:
+        """As `_hosts`, were it up."""
+        return task.node in (None, self._node.name) and hosts(self._node, self._empty, task)
 
     def _add(self, task: Task) -> None:
         self._assigned[task.name] = task
@@ -269,7 +266,7 @@ class Cluster:
         Where CPU is split, a task cannot queue, so these are the nodes where it fits now.
         """
         nodes = self.hosts(task)
-        return [node for node in nodes if node.fits(task)] if self._split else nodes
+        return [n for n in nodes if n._ledger.cpu > SLACK and n._ledger.fits(task)] if self._split else nodes
 
     def holders(self, image: Image) -> int:
         """The nodes that have the whole image: bit `node.index` is set for each."""

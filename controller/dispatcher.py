@@ -12,8 +12,9 @@ from operator import attrgetter
 from time import perf_counter
 from typing import NoReturn
 
-from controller.cluster import Cluster, NodeView
+from controller.cluster import NodeView
 from controller.policy import Completion, Decision, Policy
+from controller.presence import Presence, obstacle
 from controller.strategy import Strategy, blame
 from node_agent import events
 from node_agent.player import INSTANT
@@ -30,15 +31,16 @@ Batches = list[tuple[int, list[Task]]]
 """The tasks to send, in queue order, by node index."""
 
 
-class Dispatcher:
+class Dispatcher(Presence):
     def __init__(self, scenario: Scenario, strategy: Strategy, log: events.Log) -> None:
-        self.cluster = Cluster(scenario, strategy.behaviour, log)
+        super().__init__(scenario, strategy.behaviour, log)
+        if scenario.sharing.objects or scenario.sharing.jobs:
+            raise InputError(
+                f"policy {strategy.policy_name} places tasks centrally, and only nodes that schedule "
+                "themselves heed a scenario's jobs and objects; remove those, or use a cloudfit policy"
+            )
         self.policy = strategy.fresh_policy(scenario.seed)
-        self.plan_seconds = 0.0
-        """Wall-clock time that decisions have taken."""
-        self.finished = 0
-        """Tasks that have their outcome."""
-        self._scenario, self._log, self._name = scenario, log, f"policy {strategy.policy_name}"
+        self._name = f"policy {strategy.policy_name}"
         self._hears_ends = type(self.policy).decide is not Policy.decide
         self._unarrived = sorted(scenario.tasks, key=attrgetter("arrival"))[::-1]
         self._next_arrival = self._unarrived[-1].arrival if self._unarrived else math.inf
@@ -53,6 +55,8 @@ class Dispatcher:
         self._ended: list[Completion] = []
         self._deferred: list[Task] = []
         self._offered: dict[str, Task] = {}
+        self._parked: list[Task] = []  # for a node that is expected back
+        self._originals: dict[str, Task] = {}
         self._wakes: list[float] = []
         self._in_flight = 0
         self._decided_at = -math.inf
@@ -62,8 +66,13 @@ class Dispatcher:
     @property
     def over(self) -> bool:
         """Whether nothing more can happen."""
-        if self._in_flight or self._unarrived:
+        if self._in_flight or self._unarrived or self._parked:
             return False
+        if self._offered and len(self.cluster._up) < len(self.cluster._nodes):
+            if any(map(self._awaits_a_node, self._offered.values())):
+                return False
+            if not any(map(self.cluster.hosts, self._offered.values())):
+                return True
         return not (self._ready or (self._offered and (self._ended or self._wakes)))
 
     @property
@@ -191,29 +200,40 @@ class Dispatcher:
             for child in self._children.pop(name, ()):
                 self._await_less(now, child)
 
-    def lost(self, now: float, index: int) -> None:
-        """The node is gone. Its tasks become ready again, as new attempts."""
-        node, originals = self.cluster._nodes[index], {task.name: task for task in self._scenario.tasks}
-        if not (self._ready or self._ended):
-            self._news_since = now
+    def lost(self, now: float, index: int, expected: bool = False) -> None:
+        """Its tasks become ready again, as new attempts."""
+        node = self.cluster._nodes[index]
         tasks = node.tasks
-        self.cluster._set_up(node, False)
-        self._log += (now, events.DOWN, node.name, None, 0, None)
+        super().lost(now, index, expected)
+        self._review(now)
+        self._originals = self._originals or {task.name: task for task in self._scenario.tasks}
         for task in tasks:
             self._in_flight -= 1
-            self._log += (now, events.LOST, node.name, task.name, task.attempt, None)
             self._ended.append(Completion(task, node, "lost"))
             if task.attempt < MAX_ATTEMPTS:
-                self._release(now, replace(originals[task.name], attempt=task.attempt + 1))
+                self._release(now, replace(self._originals[task.name], attempt=task.attempt + 1))
             else:
                 self._reject(now, task, f"it was lost with its node {MAX_ATTEMPTS} times")
 
+    def back(self, now: float, index: int) -> None:
+        super().back(now, index)
+        self._review(now)
+        if self._offered:
+            # A policy that holds tasks back must hear of the new room.
+            heappush(self._wakes, now)
+
+    def given_up(self, now: float, index: int) -> None:
+        super().given_up(now, index)
+        self._review(now)
+
     def stop(self, now: float, why: str | None = None) -> None:
-        """Records the end of the run."""
+        if why is None:
+            for task in [task for task in self._offered.values() if not self.cluster.hosts(task)]:
+                self._reject(now, self._offered.pop(task.name), self._why_no_host(task))
         if why is None and self.finished < len(self._scenario.tasks):
             held = len(self._offered)
             why = f"the policy never placed {held} ready tasks" if held else "a parent task was not done"
-        self._log += (now, events.STOP, None, None, 0, why)
+        super().stop(now, why)
 
     def _await_less(self, now: float, task: Task) -> None:
         self._awaited[task.name] -= 1
@@ -225,14 +245,26 @@ class Dispatcher:
         if self.cluster.hosts(task):
             self._ready.append(task)
             self._offered[task.name] = task
+        elif self._awaits_a_node(task):
+            self._parked.append(task)
         else:
-            nodes = [self.cluster.node(task.node)] if task.node else self.cluster.nodes
-            reasons = dict.fromkeys(_obstacle(task, node) for node in nodes)
-            self._reject(now, task, f"it fits no node: {'; '.join(list(reasons)[:3])}")
+            self._reject(now, task, self._why_no_host(task))
 
-    def _reject(self, now: float, task: Task, reason: str) -> None:
-        self.finished += 1
-        self._log += (now, events.REJECT, None, task.name, task.attempt, reason)
+    def _awaits_a_node(self, task: Task) -> bool:
+        return any(node._could_host(task) for node in self._expected)
+
+    def _review(self, now: float) -> None:
+        """Nodes have gone or come. A task is offered only while a live node can run it."""
+        if not (self._ready or self._ended):
+            self._news_since = now
+        stranded = [task for task in (*self._deferred, *self._ready) if not self.cluster.hosts(task)]
+        for task in stranded:
+            del self._offered[task.name]
+        self._deferred = [task for task in self._deferred if task.name in self._offered]
+        self._ready = [task for task in self._ready if task.name in self._offered]
+        parked, self._parked = self._parked, []
+        for task in (*parked, *stranded):
+            self._release(now, task)
 
     def _share(self, node: NodeView, tasks: list[Task]) -> list[Task]:
         """Gives the tasks of one decision their parts of the node's free CPU and of its radio channel."""
@@ -255,29 +287,8 @@ def _with_cpu(task: Task, cpu: float) -> Task:
     return replace(task, cpu=cpu, duration=task.duration if task.work is None else task.work / cpu)
 
 
-def _obstacle(task: Task, view: NodeView) -> str:
-    """Why the node cannot run the task."""
-    node, empty = view.spec, view._empty
-    cpu, memory = empty.demand(task)
-    if task.node not in (None, node.name):
-        return f'it is pinned to "{task.node}"'
-    if not view.up:
-        return "the node is down"
-    if task.service and task.service not in node.services:
-        return f'the node has no service "{task.service.name}"'
-    if cpu > empty.cpu:
-        return f"it needs {cpu:g} cores of {empty.cpu:g}"
-    if memory > empty.memory:
-        return f"it needs {memory / 1e6:g} MB of memory of {empty.memory / 1e6:g}"
-    for name, amount in task.resources:
-        if amount > node.resources.get(name, 0):
-            return f"it needs {amount:g} {name} of {node.resources.get(name, 0):g}"
-    beside = " beside the services' images" if node.services else ""
-    return f"its image needs {task.image.size / 1e6:g} MB{beside} in a cache of {node.cache / 1e6:g}"
-
-
 def _refuse(task: Task, node: NodeView) -> NoReturn:
     raise InputError(
-        f'chose node "{node.name}" for task "{task.name}", but {_obstacle(task, node)}; '
+        f'chose node "{node.name}" for task "{task.name}", but {obstacle(task, node)}; '
         "choose from cluster.capable(task)"
     )

@@ -10,6 +10,9 @@ DISPATCH: Final = "dispatch"  # detail: the cores given to it
 REJECT: Final = "reject"  # detail: why no node can run it
 LOST: Final = "lost"  # this attempt went down with its node
 DOWN: Final = "down"  # the node is gone, with all that it held
+UP: Final = "up"  # the node has joined or come back, as it was when the run began
+FAULT: Final = "fault"  # a step of the scenario's timetable; detail: its kind and value
+SUBMIT: Final = "submit"  # the nodes have the list of tasks, and each dispatches to itself
 STOP: Final = "stop"  # the run is over; detail: why, if tasks were left
 
 # A node's events.
@@ -21,11 +24,17 @@ PULLED: Final = "pulled"  # detail: their bytes, or None if the pull failed
 FETCH: Final = "fetch"  # the task's input begins to arrive
 FETCHED: Final = "fetched"  # detail: its bytes, or None if the transfer failed
 START: Final = "start"
-END: Final = "end"  # detail: done, failed or oom
+END: Final = "end"  # detail: done, failed or oom; or DUPLICATE
+READ: Final = "read"  # a data object has come; detail: the object, the peer, its bytes and the seconds
+WRITE: Final = "write"  # a copy of one is stored; detail: the same
 EXIT: Final = "exit"  # measured runs; detail: the exit code, usage, output and reason
 CONTEXT: Final = "context"  # measured runs; detail: a sample of the node's load
-OF_A_NODE: Final = frozenset({ADMIT, EVICT, PULL, PULLED, FETCH, FETCHED, START, END, EXIT, CONTEXT})
+OF_A_NODE: Final = frozenset(
+    {ADMIT, EVICT, PULL, PULLED, FETCH, FETCHED, START, END, READ, WRITE, EXIT, CONTEXT}
+)
 """What an agent may report."""
+DUPLICATE: Final = "duplicate"
+"""How an attempt ends when its task has an outcome already."""
 
 
 class Event(NamedTuple):

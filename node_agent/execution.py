@@ -7,7 +7,7 @@ from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from node_agent import events
 from node_agent.context import Sampler
@@ -17,11 +17,18 @@ from node_agent.runtime import LEAST_MEMORY, Burn, Command, ContainerSpec, Exit,
 from node_agent.runtime import Service as ServiceContainer
 from node_agent.store import LayerStore, PullError
 from registry.synthesis import SYNTHETIC_REPOSITORY
+from workloads.faults import outages
 from workloads.model import Image, Service, Task
 
 SAMPLE_SECONDS = 0.5
 LEAST_NODE_MEMORY = 32 * LEAST_MEMORY
+COMMAND_ESTIMATES, LEAST_COMMAND_SECONDS = 100, 600
+"""Unless the scenario sets a limit, a command is killed after this many estimates and real seconds."""
+_KILLED, _FOR_EVER = 137, 1e9
 _TRANSFERS = 64  # the pull, and inputs on radio channels of their own
+
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,14 @@ class Execution:
         self._jobs: set[asyncio.Task[None]] = set()
         self._transfers = ThreadPoolExecutor(_TRANSFERS, "transfer")
         self._epoch = time.monotonic()
+        self._begun = False
+        self._outages = outages(setup.steps, node.name)
+        self._background: asyncio.Task[None] | None = None
+
+    @property
+    def carries_on(self) -> bool:
+        """Whether it has work that needs no controller."""
+        return False
 
     async def prepare(self) -> None:
         """Sets the node's quota, warms its cache and starts its services."""
@@ -62,11 +77,11 @@ class Execution:
             if container.exit:
                 raise RuntimeError(f'service "{service.name}" did not start: {container.exit.reason}')
 
-    def begin(self, epoch: float) -> None:
-        self._epoch = epoch
-        self._spawn(self._sample())
+    def begin(self, epoch: float, since: float) -> None:
+        self._epoch, self._begun = epoch, True
+        self.spawn(self._sample())
         if period := self._machine.rule.period:
-            self._spawn(self._collect(period))
+            self.spawn(self._collect(period))
 
     def assign(self, orders: list[Order]) -> None:
         tasks = {self._task(order): order for order in orders}
@@ -75,6 +90,15 @@ class Execution:
 
     def answered(self, victims: list[str]) -> None:
         self._carry_out(self._machine.answered(self._now(), victims))
+
+    def set_background(self, cores: float) -> None:
+        """From now on, processes that ask for this many cores burn beside the tasks."""
+        if self._background:
+            self._background.cancel()
+        self._background = self.spawn(self._burn(cores)) if cores else None
+
+    async def sleep_until(self, moment: float) -> None:
+        await asyncio.sleep((moment - self._now()) * self._scale.time)
 
     async def stop(self) -> None:
         for job in self._jobs:
@@ -89,10 +113,15 @@ class Execution:
         return Task(
             order.name,
             self._images[order.image],
-            0.0,
+            order.arrival,
             order.duration,
             order.cpu,
             order.memory,
+            node=order.node,
+            job=order.job,
+            after=order.after,
+            reads=order.reads,
+            writes=order.writes,
             input=order.input,
             work=order.work,
             command=order.command,
@@ -106,10 +135,11 @@ class Execution:
         name, attempt = (task.name, task.attempt) if task else (None, 0)
         self._send(Happened(at or time.monotonic(), kind, name, attempt, detail))
 
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         job = asyncio.create_task(work)
         self._jobs.add(job)
         job.add_done_callback(self._finished)
+        return job
 
     def _finished(self, job: asyncio.Task[None]) -> None:
         self._jobs.discard(job)
@@ -126,19 +156,31 @@ class Execution:
                 self._store.evict(detail)
             elif kind == events.PULL:
                 self._report(kind, task, list(detail))
-                self._spawn(self._pull(task, detail))
+                self.spawn(self._pull(task, detail))
             elif kind == events.FETCH:
                 self._report(kind, task)
-                self._spawn(self._fetch(task))
+                self.spawn(self._fetch(task))
             elif kind == events.START:
-                self._spawn(self._run(task))
+                self.spawn(self._run(task))
             elif kind == ASK:
                 self._send(Ask(*detail))
 
     async def _download(self, image: Image, layers: Mapping[str, int]) -> None:
         source = self._setup.sources[image.name]
         blobs = [(layer, source.blobs[layer]) for layer in layers]
-        await asyncio.wrap_future(self._transfers.submit(self._store.fetch, source.repository, blobs))
+        await self._transfer(lambda: self._store.fetch(source.repository, blobs))
+
+    async def _transfer(self, receive: Callable[[], T]) -> T:
+        """One that meets an outage of the timetable is tried until that is over."""
+        while True:
+            began = self._now()
+            try:
+                return await asyncio.wrap_future(self._transfers.submit(receive))
+            except PullError:
+                ends = [end for start, end in self._outages if start <= self._now() and end > began]
+                if not (ends and self._begun):
+                    raise
+            await self.sleep_until(max(ends))
 
     async def _pull(self, task: Task, layers: Mapping[str, int]) -> None:
         try:
@@ -152,10 +194,12 @@ class Execution:
 
     async def _fetch(self, task: Task) -> None:
         order = self._orders[task]
-        assert order.input_blob is not None
+        blob = order.input_blob
+        assert blob is not None
         try:
-            receive = self._store.receive, SYNTHETIC_REPOSITORY, order.input_blob, order.input_port
-            path = await asyncio.wrap_future(self._transfers.submit(*receive))
+            path = await self._transfer(
+                lambda: self._store.receive(SYNTHETIC_REPOSITORY, blob, order.input_port)
+            )
         except PullError as error:
             self._fail(task, events.FETCHED, error)
             self._carry_out(self._machine.fetched(self._now(), task, ok=False))
@@ -170,16 +214,31 @@ class Execution:
         self._report(events.END, task, "failed")
         del self._orders[task]
 
-    async def _run(self, task: Task) -> None:
+    async def _burn(self, cores: float) -> None:
+        spec = ContainerSpec([], cores * self._scale.cpu, 0, Burn(_FOR_EVER))
+        outcome = await self._runtime.run(spec, lambda _: None)
+        raise RuntimeError(f"the background load ended: {outcome.reason}")
+
+    async def _perform(self, task: Task) -> Exit:
         def started(moment: float) -> None:
             self._report(events.START, task, at=moment)
 
         if task.service:
             self._resize(task.service)
-            outcome = await self._containers[task.service].request(task.duration * self._scale.time, started)
-        else:
-            spec = self._spec(task.image, task.cpu, task.memory, self._program(task))
-            outcome = await self._runtime.run(spec, started)
+            return await self._containers[task.service].request(task.duration * self._scale.time, started)
+        spec, pace = self._spec(task.image, task.cpu, task.memory, self._program(task)), self._scale.time
+        limit = self._setup.command_limit or max(
+            COMMAND_ESTIMATES * task.duration, LEAST_COMMAND_SECONDS / pace
+        )
+        try:
+            async with asyncio.timeout(limit * pace if task.command else None):
+                return await self._runtime.run(spec, started)
+        except TimeoutError:
+            reason = f"it was killed after {limit:g} s; to let it run for longer, set command_limit"
+            return Exit("failed", _KILLED, time.monotonic(), reason=reason)
+
+    async def _run(self, task: Task) -> None:
+        outcome = await self._perform(task)
         self._report(events.EXIT, task, _facts(outcome), outcome.ended)
         self._report(events.END, task, outcome.status, outcome.ended)
         del self._orders[task]

@@ -1,6 +1,6 @@
 """Which of a node's resources are free."""
 
-from workloads.model import Node, Service, Task
+from workloads.model import Node, Service, Task, layer_sizes
 
 SLACK = 1e-9
 """Forgives the rounding of sums, so that ten tasks of 0.1 cores fit in one."""
@@ -81,3 +81,11 @@ class Ledger:
         """The quota of a service's container at this moment."""
         held = [demand for task, demand in self._held.items() if task.service is service]
         return (sum(c for c, _ in held), sum(m for _, m in held)) if held else service.demand(0)
+
+
+def hosts(node: Node, empty: Ledger, task: Task) -> bool:
+    """Whether the node could ever run the task. `empty` is its ledger with no task admitted."""
+    size = task.image.size
+    if node.services:
+        size = sum(layer_sizes([task.image, *(service.image for service in node.services)]).values())
+    return size <= node.cache and empty.fits(task)

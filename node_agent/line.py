@@ -26,6 +26,16 @@ def open_envelope(topic: str, payload: bytes) -> Envelope | None:
     return envelope if envelope.protocol == PROTOCOL else None
 
 
+def line_name(run: str, number: int) -> str:
+    """A run that claims a member again opens a new line, which replaces those of lower numbers."""
+    return f"{run}.{number}" if number else run
+
+
+def run_and_number(line: str) -> tuple[str, int]:
+    run, _, number = line.partition(".")
+    return run, int(number) if number.isdecimal() else 0
+
+
 class Line:
     """What is sent during one turn of the event loop leaves in one envelope."""
 

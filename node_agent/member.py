@@ -12,11 +12,13 @@ from importlib.metadata import PackageNotFoundError, version
 
 import msgspec
 
-from node_agent.line import HEARTBEAT_SECONDS, Line, open_envelope
+from node_agent.line import HEARTBEAT_SECONDS, Line, open_envelope, run_and_number
 from node_agent.messages import PROTOCOL, Claim, Down, Failed, Release, Status, Up
 from node_agent.mqtt import Broker, Connection
 
 STATUS_SECONDS = 10
+LEASES_WITHOUT_BROKER = 3
+"""While the broker is away the controller may well be there, so a lease lasts this many times as long."""
 _REMEMBERED_RUNS = 100
 
 logger = logging.getLogger(__name__)
@@ -29,6 +31,14 @@ class Session:
         """Takes the run's messages one at a time, the claim first. An exception is reported as `Failed`."""
         raise NotImplementedError
 
+    @property
+    def carries_on(self) -> bool:
+        """Whether it stays in the run for now, however long the controller is silent."""
+        return False
+
+    def overhear(self, topic: str, payload: bytes) -> None:
+        """Takes what a member of the same role has told its peers."""
+
     async def close(self) -> None:
         """Leaves nothing of the run behind."""
         raise NotImplementedError
@@ -39,6 +49,7 @@ class _Claimed:
     line: Line
     lease: float
     inbox: asyncio.Queue[Down | Up]
+    session: Session
     life: asyncio.Task[None]
 
 
@@ -60,8 +71,9 @@ class Member:
         self._version = ""
         with suppress(PackageNotFoundError):
             self._version = version("edge-testbed")
+        topics = [f"{self._topic}/down", f"{role}/+/peers"]
         self._connection = Connection(
-            broker, name, [f"{self._topic}/down"], self._received, self._connected, f"{self._topic}/status"
+            broker, name, topics, self._received, self._connected, f"{self._topic}/status"
         )
 
     async def run(self) -> None:
@@ -71,9 +83,19 @@ class Member:
             asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
         with suppress(asyncio.CancelledError):
             await serving
+        self.leave()
+        await asyncio.gather(*(claimed.life for claimed in self._runs.values()), return_exceptions=True)
+
+    def leave(self) -> None:
+        """Ends its runs."""
         for run in list(self._runs):
             self._end(run)
-        await asyncio.gather(*(claimed.life for claimed in self._runs.values()), return_exceptions=True)
+
+    def reconnect(self) -> None:
+        self._connection.redial()
+
+    def tell_peers(self, payload: bytes) -> None:
+        self._connection.publish(f"{self._topic}/peers", payload)
 
     def announce(self) -> None:
         status = self._describe()
@@ -84,7 +106,7 @@ class Member:
             self._boot,
         )
         if self._runs:
-            status.state, status.run = "busy", next(reversed(self._runs))
+            status.state, status.run = "busy", run_and_number(next(reversed(self._runs)))[0]
         self._connection.publish(f"{self._topic}/status", msgspec.json.encode(status), retain=True)
 
     def _connected(self) -> None:
@@ -94,10 +116,18 @@ class Member:
             claimed.line.reconnected()
 
     def _received(self, topic: str, payload: bytes) -> None:
+        if topic.endswith("/peers"):
+            for claimed in self._runs.values():
+                claimed.session.overhear(topic, payload)
+            return
         envelope = open_envelope(topic, payload)
         if envelope is None or envelope.run in self._ended:
             return
         if envelope.run not in self._runs:
+            run, number = run_and_number(envelope.run)
+            for name in self._runs:
+                if (earlier := run_and_number(name))[0] == run and earlier[1] < number:
+                    self._end(name)
             opening = envelope.messages[0] if envelope.messages and envelope.first == 0 else None
             if not isinstance(opening, Claim) or (self._exclusive and self._runs):
                 return
@@ -105,24 +135,25 @@ class Member:
                 Line(self._connection, f"{self._topic}/up", envelope.run),
                 asyncio.Queue[Down | Up](),
             )
-            life = asyncio.create_task(self._serve(line, inbox))
-            self._runs[envelope.run] = _Claimed(line, opening.lease, inbox, life)
+            session = self._open_session(line.send)
+            life = asyncio.create_task(self._serve(line, inbox, session))
+            self._runs[envelope.run] = _Claimed(line, opening.lease, inbox, session, life)
             self.announce()
         claimed = self._runs[envelope.run]
         for message in claimed.line.receive(envelope):
             if isinstance(message, Release):
                 # Not through the inbox, where it could wait behind a long request.
-                asyncio.get_running_loop().call_soon(self._end, envelope.run)
+                self._end(envelope.run)
             else:
                 claimed.inbox.put_nowait(message)
 
     def _end(self, run: str) -> None:
         if run not in self._ended:
             self._ended.append(run)
-            self._runs[run].life.cancel()
+            # Not at once: a task that is cancelled before its first step never cleans up.
+            asyncio.get_running_loop().call_soon(self._runs[run].life.cancel)
 
-    async def _serve(self, line: Line, inbox: asyncio.Queue[Down | Up]) -> None:
-        session = self._open_session(line.send)
+    async def _serve(self, line: Line, inbox: asyncio.Queue[Down | Up], session: Session) -> None:
         try:
             while True:
                 message = await inbox.get()
@@ -145,6 +176,10 @@ class Member:
                 await asyncio.sleep(HEARTBEAT_SECONDS)
                 for run, claimed in self._runs.items():
                     claimed.line.beat()
+                    if claimed.session.carries_on:
+                        claimed.line.silence = 0.0
+                    elif not self._connection.up:
+                        claimed.line.silence -= HEARTBEAT_SECONDS * (1 - 1 / LEASES_WITHOUT_BROKER)
                     if claimed.line.silence > claimed.lease and run not in self._ended:
                         logger.warning("the controller of run %s is gone; cleaning up", run)
                         self._end(run)

@@ -1,21 +1,25 @@
 """What travels over MQTT, as JSON. Nothing in a message is ever run as code on the node itself.
 
 Topics are `<role>/<id>/status` (retained), `<role>/<id>/down` and `<role>/<id>/up`, where the role is
-`node` or `sender`, and `run/<id>/progress` (retained). An empty retained message means gone.
+`node` or `sender`; `node/<id>/peers`, which all nodes read; and `run/<id>/progress` (retained). An empty
+retained message means gone.
 """
 
 from typing import Any
 
 from msgspec import Struct
 
+from node_agent.accounts import News
 from node_agent.machine import Behaviour
+from node_agent.peer import Charter
 from node_agent.rules import CachedLayer
 from registry.manifests import Blob, ImageConfig
 from registry.tc import Counters, Link
+from workloads.faults import Fault
 from workloads.model import Image, Node
 from workloads.scenario import Scale
 
-PROTOCOL = 1
+PROTOCOL = 2
 """Raise it with any change here: a controller refuses agents of another."""
 
 
@@ -110,11 +114,18 @@ class Configure(Message):
     sources: dict[str, Source]
     starting_layers: dict[str, int]
     network: bool
+    steps: list[Fault] = []
+    """Its part of the timetable."""
+    command_limit: float | None = None
+    job: "Submit | None" = None
+    """Given if it is to choose its own tasks."""
 
 
 class Begin(Message):
     epoch: float
     """Scenario time 0, on the agent's monotonic clock."""
+    since: float = 0.0
+    """When this node came in."""
 
 
 class Order(Struct, omit_defaults=True):
@@ -134,6 +145,58 @@ class Order(Struct, omit_defaults=True):
     input_blob: Blob | None = None
     input_rate: float | None = None
     input_port: int | None = None
+    reads: tuple[str, ...] = ()
+    writes: tuple[str, ...] = ()
+    # Only in a shared list.
+    arrival: float = 0.0
+    node: str | None = None
+    job: str | None = None
+    after: tuple[str, ...] = ()
+
+
+class Submit(Struct):
+    """The shared list, and how to reach the others who have it."""
+
+    run: str
+    charter: Charter
+    orders: list[Order]
+    last_return: float
+    secret: str
+    """Signs requests for data objects."""
+    agents: dict[str, str]
+    """The node that each agent plays."""
+    addresses: dict[str, str]
+    links: dict[str, Link]
+    """Real rates to the other nodes."""
+    uplink: float | None
+
+
+class Loss(Message):
+    """A peer is lost. Of its results, only these reached the controller."""
+
+    node: str
+    recorded: dict[str, str]
+
+
+class Idle(Message):
+    idle: bool
+
+
+class Healed(Message):
+    """Follows all the events that a node kept while it was cut off."""
+
+    at: float
+
+
+class Gossip(Struct):
+    """What a node tells its peers: its news from number `first` on, and from where it wants theirs."""
+
+    run: str
+    life: int
+    first: int
+    news: list[News]
+    wants: dict[str, int]
+    busy: bool
 
 
 class Assign(Message):
@@ -166,6 +229,15 @@ class Shape(Message):
 
     links: dict[str, Link]
     uplink: float | None
+    changes: list[tuple[float, str, Link]] = []
+    """In real seconds from the epoch that `Begin` gives."""
+
+
+class Lift(Message):
+    """Takes the limit off a link, or puts it back."""
+
+    address: str
+    lifted: bool
 
 
 class Lanes(Message):
@@ -183,8 +255,8 @@ class Counted(Message):
     counters: dict[str, Counters]
 
 
-Down = Claim | Release | Configure | Begin | Assign | Victims | Shape | Lanes | Count
-Up = Done | Failed | Claimed | Happened | Ask | Counted
+Down = Claim | Release | Configure | Begin | Assign | Victims | Loss | Shape | Lift | Lanes | Count
+Up = Done | Failed | Claimed | Happened | Ask | Idle | Healed | Counted
 
 
 class Envelope(Struct, omit_defaults=True):

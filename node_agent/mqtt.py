@@ -7,7 +7,8 @@ import os
 import socket
 import ssl
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from ipaddress import ip_address
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -19,6 +20,7 @@ from workloads.errors import PlatformError
 CREDENTIALS_FORMAT = 1
 KEEPALIVE_SECONDS = 30
 _RETRY_SECONDS = (0.05, 2.0)
+_HANG_UP = ""  # in place of a topic
 _STACK_SERVICES, _DOCKER_RESOLVER = ("broker", "registry"), "127.0.0.11"
 
 logger = logging.getLogger(__name__)
@@ -87,6 +89,7 @@ class Connection:
         self._broker, self._client_id, self._topics = broker, client_id, topics
         self._received, self._connected, self._will = received, connected, cleared_at_death
         self._outbox: asyncio.Queue[tuple[str, bytes, bool]] | None = None
+        self._hurry = asyncio.Event()
         self.connections = 0
         self.last_error = "no attempt has ended"
 
@@ -98,11 +101,18 @@ class Connection:
         if self._outbox is not None:
             self._outbox.put_nowait((topic, payload, retain))
 
+    def redial(self, url: str | None = None) -> None:
+        """Connects anew at once, perhaps to another address of the same broker."""
+        self._broker = replace(self._broker, url=url or self._broker.url)
+        self.publish(_HANG_UP, b"")
+        self._hurry.set()
+
     async def run(self) -> None:
         """Stays connected until cancelled."""
         delay = _RETRY_SECONDS[0]
         while True:
             before = self.connections
+            self._hurry.clear()
             try:
                 await self._serve()
             except* aiomqtt.MqttError as errors:
@@ -110,7 +120,9 @@ class Connection:
                     logger.info("%s: %s; trying again", self._broker.url, error)
                 self.last_error = error
             delay = _RETRY_SECONDS[0] if self.connections > before else min(delay * 1.5, _RETRY_SECONDS[1])
-            await asyncio.sleep(delay)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(delay):
+                    await self._hurry.wait()
 
     async def _serve(self) -> None:
         broker, address = self._broker, urlsplit(self._broker.url)
@@ -148,4 +160,6 @@ class Connection:
     async def _send(client: aiomqtt.Client, outbox: asyncio.Queue[tuple[str, bytes, bool]]) -> None:
         while True:
             topic, payload, retain = await outbox.get()
+            if topic == _HANG_UP:
+                raise aiomqtt.MqttError("hung up")
             await client.publish(topic, payload, retain=retain)

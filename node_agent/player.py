@@ -10,6 +10,7 @@ from node_agent.events import ADMIT, END, EVICT, FETCH, FETCHED, PULL, PULLED, S
 from node_agent.machine import Action, NodeMachine
 from node_agent.rules import CachedLayer
 from node_agent.uplink import Uplink
+from registry.pacing import latency_cost
 from workloads.model import Task
 
 INSTANT = 1e-9
@@ -20,10 +21,10 @@ Chooser = Callable[[int, list[CachedLayer], int, float], list[str]]
 
 # What a timer does, beside the timers named after the event that they record.
 _ASSIGN: Final = "assign"
-_SEND: Final = "send"
+SEND: Final = "send"
 _RELEASE: Final = "release"
 _REPORT: Final = "report"
-_COLLECT: Final = "collect"
+COLLECT: Final = "collect"
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,9 +91,8 @@ class Player:
         """When each running task will end."""
         self.reports: list[tuple[int, Task]] = []
         """Ended tasks that the controller has heard of, with their nodes. The caller empties it."""
-        for index, machine in enumerate(machines):
-            if period := machine.rule.period:
-                self._at((now // period + 1) * period, _COLLECT, index, None, period)
+        for index in range(len(machines)):
+            self._keep_collecting(index)
 
     def copy(self) -> "Player":
         """An independent player in the same state, with an empty log. Forecasts have no uplink to copy."""
@@ -158,14 +158,18 @@ class Player:
             actions = machine.assign(now, detail)
         elif kind == _REPORT:
             return self.reports.append((index, task))
-        elif kind == _SEND:
+        elif kind == SEND:
             assert uplink is not None
             return uplink.begin(now, *detail)
         else:
-            self._at(now + detail, _COLLECT, index, None, detail)
+            self._at(now + detail, COLLECT, index, None, detail)
             actions = machine.collect(now)
         if actions:
             self._carry_out(index, actions)
+
+    def _keep_collecting(self, index: int) -> None:
+        if period := self.machines[index].rule.period:
+            self._at((self.now // period + 1) * period, COLLECT, index, None, period)
 
     def _at(self, time: float, kind: str, index: int, task: Task | None, detail: object) -> None:
         self._serial += 1
@@ -212,7 +216,9 @@ class Player:
         """Sends blobs over the node's link, or over a channel with a rate of its `own`."""
         node, costs = self.machines[index].node, self._costs[index]
         size = sum(blobs)
-        rate, sent, delay = own or node.bandwidth, float(size), node.latency * len(blobs)
+        rate, sent, delay = own or node.bandwidth, float(size), 0.0
+        if node.latency and not own:
+            delay = latency_cost(node.latency, blobs, rate)
         if costs is not IDEAL:
             sent = sum(max(blob, costs.least_layer) + costs.header for blob in blobs) * costs.link_factor
             rate = min(rate, costs.unpack_rate)
@@ -220,4 +226,4 @@ class Player:
         if self._uplink is None or own:
             self._at(self.now + delay + sent / rate, done, index, task, size)
         else:
-            self._at(self.now + delay, _SEND, index, task, (sent, rate, (done, index, task, size)))
+            self._at(self.now + delay, SEND, index, task, (sent, rate, (done, index, task, size)))

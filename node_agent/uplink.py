@@ -1,8 +1,9 @@
 """Transfers that share an uplink max-min fairly, each within its own link's rate."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from heapq import heappop, heappush
+from heapq import heapify, heappop, heappush
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -31,6 +32,11 @@ class Uplink(Generic[T]):
         heappush(tier.ends, (tier.moved + size, self._serial, transfer))
         self._share()
 
+    @property
+    def next_transfer(self) -> T:
+        """The one that ends at `next_end`."""
+        return self._tiers[self._first].ends[0][2]
+
     def finish(self) -> T:
         """Removes and returns the transfer that ends at `next_end`."""
         self._move(self.next_end)
@@ -40,6 +46,20 @@ class Uplink(Generic[T]):
             del self._tiers[self._first]
         self._share()
         return transfer
+
+    def withdraw(self, now: float, chosen: Callable[[T], bool]) -> list[tuple[float, T]]:
+        """Removes the chosen transfers. Returns each with the bytes that it has left."""
+        self._move(now)
+        taken = []
+        for link, tier in list(self._tiers.items()):
+            if own := [(max(0.0, end - tier.moved), each) for end, _, each in tier.ends if chosen(each)]:
+                taken += own
+                tier.ends = [entry for entry in tier.ends if not chosen(entry[2])]
+                heapify(tier.ends)
+                if not tier.ends:
+                    del self._tiers[link]
+        self._share()
+        return taken
 
     def _move(self, now: float) -> None:
         for tier in self._tiers.values():

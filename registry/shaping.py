@@ -42,7 +42,7 @@ class Shaper:
     """
 
     def __init__(self, device: str | None = None) -> None:
-        self._device = _find_device(device)
+        self._device = find_device(device)
         self._groups: dict[str, _Group] = {}
         self._lock = threading.RLock()
         _run(["ip", "link", "set", "dev", self._device.name, "gso_max_segs", str(tc.GSO_SEGMENTS)])
@@ -74,7 +74,7 @@ class Shaper:
                 commands += tc.add_filter(self._device, node.number, node.address)
             self._groups[group] = _Group(shared, nodes)
             try:
-                _tc(commands)
+                run_tc(commands)
             except PlatformError:
                 with suppress(PlatformError):
                     self.remove(group)
@@ -91,7 +91,7 @@ class Shaper:
             netem = node.netem or link.needs_netem
             if netem:
                 commands += tc.set_queue(self._device, node.number, link, netem)
-            _tc(commands)
+            run_tc(commands)
             node.netem = netem
 
     def open_lane(self, group: str, address: str, port: int, rate: float) -> None:
@@ -102,10 +102,10 @@ class Shaper:
         with self._lock:
             node = self._node(group, address)
             if port in node.lanes:
-                _tc(tc.set_rate("change", self._device, node.lanes[port], rate, None))
+                run_tc(tc.set_rate("change", self._device, node.lanes[port], rate, None))
                 return
             number = next(self._free(tc.LANE_NUMBERS))
-            _tc(self._leaf(number, link, None) + tc.add_filter(self._device, number, node.address, port))
+            run_tc(self._leaf(number, link, None) + tc.add_filter(self._device, number, node.address, port))
             node.lanes[port] = number
 
     def close_lane(self, group: str, address: str, port: int) -> None:
@@ -114,7 +114,7 @@ class Shaper:
             node = self._groups[group].nodes.get(address) if group in self._groups else None
             if node and port in node.lanes:
                 number = node.lanes.pop(port)
-                report = _tc([self._show_classes(), *tc.delete_leaf(self._device, number, node.address)])
+                report = run_tc([self._show_classes(), *tc.delete_leaf(self._device, number, node.address)])
                 node.closed_lanes += tc.parse_counters(report)[number]
 
     def counters(self, group: str) -> dict[str, Counters]:
@@ -122,7 +122,7 @@ class Shaper:
         with self._lock:
             if group not in self._groups:
                 return {}
-            sent = tc.parse_counters(_tc([self._show_classes()]))
+            sent = tc.parse_counters(run_tc([self._show_classes()]))
             if any(node.number not in sent for node in self._groups[group].nodes.values()):
                 raise PlatformError(
                     f"something else has changed the qdiscs of {self._device.name}; run again"
@@ -142,22 +142,22 @@ class Shaper:
         """Remove every group, and whatever a shaper that was killed has left."""
         with self._lock:
             self._groups.clear()
-            if f"htb {tc.ROOT} root" in _tc([f"qdisc show dev {self._device.name} root"]):
-                _tc(tc.delete_root(self._device))
+            if f"htb {tc.ROOT} root" in run_tc([f"qdisc show dev {self._device.name} root"]):
+                run_tc(tc.delete_root(self._device))
 
     def supports_netem(self) -> bool:
         """Whether this kernel can add latency, jitter and loss. Tries it on a class without traffic."""
         with self._lock:
             if not self._groups:
                 self.clear()
-                _tc(tc.add_root(self._device))
-            _tc(tc.set_rate("add", self._device, _PROBE_NUMBER, None, None))
+                run_tc(tc.add_root(self._device))
+            run_tc(tc.set_rate("add", self._device, _PROBE_NUMBER, None, None))
             try:
-                _tc(tc.set_queue(self._device, _PROBE_NUMBER, Link(None), netem=True))
+                run_tc(tc.set_queue(self._device, _PROBE_NUMBER, Link(None), netem=True))
             except PlatformError:
                 return False
             finally:
-                _tc(
+                run_tc(
                     tc.delete_class(self._device, _PROBE_NUMBER)
                     if self._groups
                     else tc.delete_root(self._device)
@@ -197,7 +197,7 @@ class Shaper:
         if not self._groups:
             self.clear()
         elif commands:
-            _tc(commands, "-force")
+            run_tc(commands, "-force")
 
     def _free(self, numbers: range) -> Iterator[int]:
         used = {group.uplink.number for group in self._groups.values() if group.uplink}
@@ -217,7 +217,7 @@ def _parse_address(address: str) -> IPv4Address:
         raise InputError(f'cannot shape the link to "{address}": nodes must connect over IPv4') from error
 
 
-def _find_device(name: str | None) -> Device:
+def find_device(name: str | None) -> Device:
     interfaces = {entry["ifname"]: entry for entry in json.loads(_run(["ip", "-json", "address"]))}
     if name is None:
         routes = json.loads(_run(["ip", "-json", "route"]))
@@ -253,7 +253,7 @@ def _prefer_cubic(device: Device) -> None:
             _run(command)
 
 
-def _tc(commands: Sequence[str], *options: str) -> str:
+def run_tc(commands: Sequence[str], *options: str) -> str:
     return _run(["tc", "-s", *options, "-batch", "-"], "\n".join(commands) + "\n")
 
 

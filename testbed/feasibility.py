@@ -4,9 +4,11 @@ import math
 
 from controller.dispatcher import Dispatcher
 from controller.real.links import real_link
+from controller.self_scheduling import SelfScheduling
 from controller.strategy import Strategy
 from node_agent.runtime.limits import LEAST_CPU, least_burn_seconds
 from registry.tc import check_rate
+from workloads import faults
 from workloads.errors import InputError
 from workloads.scenario import Scenario
 
@@ -36,6 +38,12 @@ def check_feasible(scenario: Scenario, strategy: Strategy) -> None:
                 f"and its CPU quota needs {needed:.3g} to hold; set scale.time to "
                 f"{_round_up(needed / shortest.duration):g} or more"
             )
+    for fault in scenario.faults:
+        if fault.kind == faults.BANDWIDTH:
+            check_rate(scale.rate(fault.value))
+    if isinstance(strategy.policy, SelfScheduling):
+        strategy.policy.charter(scenario)
+        return
     rehearsal = Dispatcher(scenario, strategy, [])
     if request := rehearsal.request(rehearsal.next_time):
         rehearsal.decide(request)

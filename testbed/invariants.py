@@ -26,7 +26,7 @@ Attempt = tuple[str, int]
 
 def violations(result: "Result") -> list[str]:
     """A sentence for each broken invariant; none for a sound run."""
-    found = []
+    found: list[str] = []
     for checker in CHECKERS:
         found += islice(checker(result), MOST_EACH)
         if found and checker is known_names:
@@ -207,34 +207,40 @@ _NEEDS = {ev.PULLED: ev.PULL, ev.FETCHED: ev.FETCH, ev.FETCH: ev.ADMIT, ev.START
 def tasks_end_once(result: "Result") -> Iterator[str]:
     """A task has one attempt at a time, each step of it once and in order, and exactly one outcome.
 
-    Tasks may lack an outcome only in a run that was cut short, or that says why it stopped.
+    Where nodes schedule themselves it has one at a time on each node, and all ends but the first are
+    duplicates. Tasks may lack an outcome only in a run that was cut short, or that says why it stopped.
     """
     tasks = _tasks(result)
-    live: dict[str, tuple[int, str, set[str]]] = {}
-    lost: dict[str, int] = {}
+    live: defaultdict[str, dict[str, tuple[int, set[str]]]] = defaultdict(dict)  # by task, then by node
+    sent: dict[str, int] = {}
     over: set[str] = set()
-    complete = False
+    complete = shared = False
     for time, kind, node, task, attempt, detail in ev.read(result.log):
         if kind == ev.STOP:
             complete = detail is None
+        elif kind == ev.SUBMIT:
+            shared = True
         elif kind in (ev.DISPATCH, ev.REJECT):
-            if task in over or task in live:
-                state = "has ended" if task in over else f'is on "{live[task][1]}"'
+            nodes = live[task]
+            if node in nodes if shared and kind == ev.DISPATCH else task in over or nodes:
+                state = "has ended" if task in over else f'is on "{next(iter(nodes))}"'
                 yield _at(time, node, f'task "{task}" has a {kind} event while it {state}')
             if kind == ev.REJECT:
                 over.add(task)
                 continue
-            if attempt <= lost.get(task, 0):
-                yield _at(time, node, f'task "{task}" is sent again as attempt {attempt}, which was lost')
+            if attempt <= sent.get(task, 0):
+                yield _at(
+                    time, node, f'task "{task}" is sent again as attempt {attempt}, which was lost or is over'
+                )
             if tasks[task].node not in (None, node):
                 yield _at(time, node, f'task "{task}" is pinned to "{tasks[task].node}"')
-            live[task] = attempt, node, set()
+            nodes[node], sent[task] = (attempt, set()), attempt
         elif kind in _OF_AN_ATTEMPT:
-            if task not in live or live[task][:2] != (attempt, node):
+            own, steps = live[task].get(node, (None, set()))
+            if own != attempt:
                 state = "it has ended" if task in over else f"attempt {attempt} is not on this node"
                 yield _at(time, node, f'task "{task}" has a {kind} event, but {state}')
                 continue
-            steps = live[task][2]
             need = ev.START if kind == ev.END and detail == "done" else _NEEDS.get(kind)
             if kind in steps:
                 yield _at(time, node, f'task "{task}" has a second {kind} event')
@@ -242,12 +248,37 @@ def tasks_end_once(result: "Result") -> Iterator[str]:
                 yield _at(time, node, f'task "{task}" has a {kind} event with no {need} event before it')
             steps.add(kind)
             if kind == ev.END:
+                if (task in over) != (detail == ev.DUPLICATE):
+                    fault = "is counted twice" if task in over else "is a duplicate of nothing"
+                    yield _at(time, node, f'task "{task}" {fault}')
                 over.add(task)
-                del live[task]
-            elif kind == ev.LOST:
-                lost[task] = live.pop(task)[0]
+            if kind in (ev.END, ev.LOST):
+                del live[task][node]
+                if not live[task]:
+                    del live[task]
     if complete:
         yield from (f'task "{task}" has no outcome, yet the run ended' for task in tasks if task not in over)
+
+
+def silent_while_down(result: "Result") -> Iterator[str]:
+    """A node that is down is given nothing and does nothing, and all that it held is lost with it."""
+    down: set[str] = set()
+    held: defaultdict[str, set[str]] = defaultdict(set)
+    for time, kind, node, task, _, _ in ev.read(result.log):
+        if kind == ev.DOWN:
+            down.add(node)
+        elif kind in (ev.END, ev.LOST) and (kind == ev.LOST) == (node in down):
+            held[node].discard(task)
+        elif kind in (ev.UP, ev.STOP):
+            for name in sorted(down) if kind == ev.STOP else [node]:
+                yield from (
+                    _at(time, name, f'task "{each}" outlives its node') for each in sorted(held[name])
+                )
+            down.discard(node)
+        elif node in down and kind != ev.FAULT:
+            yield _at(time, node, f"there is a {kind} event while the node is down")
+        elif kind == ev.DISPATCH:
+            held[node].add(task)
 
 
 def starts_after_causes(result: "Result") -> Iterator[str]:
@@ -255,16 +286,18 @@ def starts_after_causes(result: "Result") -> Iterator[str]:
     tasks, leeway = _tasks(result), result.info.get("clock_uncertainty", 0) + ROUNDING
     # Where nodes schedule themselves, a parent's end may reach the log after its child's start.
     parents = {parent for task in tasks.values() for parent in task.after}
-    done = {
-        task: time
-        for time, kind, _, task, _, detail in (ev.read(result.log) if parents else ())
-        if kind == ev.END and detail == "done" and task in parents
-    }
+    done: dict[str, float] = {}
+    for time, kind, _, task, _, detail in ev.read(result.log) if parents else ():
+        if kind == ev.END and detail in ("done", ev.DUPLICATE) and task in parents:
+            done[task] = min(time, done.get(task, time))
+    read: set[tuple[str, int, str]] = set()
     fetched: set[Attempt] = set()
     started: dict[Attempt, float] = {}
     for time, kind, node, name, attempt, detail in ev.read(result.log):
         if kind == ev.FETCHED and detail is not None:
             fetched.add((name, attempt))
+        elif kind == ev.READ:
+            read.add((name, attempt, detail["object"]))
         elif kind == ev.END and time < started.pop((name, attempt), time) - ROUNDING:
             yield _at(time, node, f'task "{name}" ends before it starts')
         elif kind == ev.START:
@@ -273,6 +306,9 @@ def starts_after_causes(result: "Result") -> Iterator[str]:
                 yield _at(time, node, f'task "{name}" starts before its arrival at {task.arrival:.3f} s')
             if task.input and (name, attempt) not in fetched:
                 yield _at(time, node, f'task "{name}" starts before its input has arrived')
+            for each in task.reads:
+                if (name, attempt, each) not in read:
+                    yield _at(time, node, f'task "{name}" starts before it has read "{each}"')
             for parent in task.after:
                 if parent not in done or time < done[parent] - leeway:
                     yield _at(time, node, f'task "{name}" starts before its parent "{parent}" is done')
@@ -284,5 +320,6 @@ CHECKERS: tuple[Callable[["Result"], Iterator[str]], ...] = (
     quotas_within_capacity,
     layers_present_while_used,
     tasks_end_once,
+    silent_while_down,
     starts_after_causes,
 )

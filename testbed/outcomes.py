@@ -2,6 +2,7 @@
 
 import math
 from array import array
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,12 +10,30 @@ from node_agent import events
 from workloads.scenario import Scenario
 
 STATUSES = ("done", "failed", "oom", "rejected", "unfinished")
+_SUMMED = {events.PULL, events.PULLED, events.FETCH, events.FETCHED, events.READ, events.WRITE, events.LOST}
+
+
+def self_scheduled(scenario: Scenario, log: events.Log) -> bool:
+    """Whether the nodes chose their own tasks, so that several may have run one task at once."""
+    return events.SUBMIT in log[1 : (len(scenario.nodes) + 1) * events.FIELDS : events.FIELDS]
+
+
+def deciding_attempts(log: events.Log) -> dict[str, int]:
+    """The attempt that gave each task its outcome, or else its last."""
+    last, ended = {}, {}
+    for _, kind, _, task, attempt, detail in events.read(log):
+        if kind == events.DISPATCH:
+            last[task] = attempt
+        elif kind == events.END and detail != events.DUPLICATE:
+            ended[task] = attempt
+    return last | ended
 
 
 class Outcomes:
     """Columns with an entry per task, in the scenario's order. A time that never came is NaN.
 
-    Times and the node are those of the task's last attempt; transfers are summed over all attempts.
+    Times and the node are those of the attempt that gave the outcome, or else of the last; transfers are
+    summed over all attempts.
     """
 
     def __init__(self, scenario: Scenario, log: events.Log) -> None:
@@ -31,7 +50,11 @@ class Outcomes:
         self.reasons: dict[int, str] = {}
         self.exits: dict[int, dict[str, Any]] = {}
         """Measured runs: exit code, usage and output, by the task's place in the scenario."""
-        self.deferrals = 0
+        self.deferrals = self.lost = 0
+        self.runs: Counter[str] | None = Counter() if self_scheduled(scenario, log) else None
+        """Where nodes schedule themselves: how often each task was started."""
+        self.moves: dict[str, list[dict[str, Any]]] = {events.READ: [], events.WRITE: []}
+        """The transfers of data objects."""
         self.last_time = 0.0
         """When the run stopped."""
         self.stop_reason: str | None = "the run was cut short"
@@ -39,7 +62,8 @@ class Outcomes:
 
     def _read(self, log: events.Log) -> None:
         places = {task.name: place for place, task in enumerate(self.scenario.tasks)}
-        began: dict[str, float] = {}
+        began: dict[tuple[str, str], float] = {}
+        runs, deciding = self.runs, {} if self.runs is None else deciding_attempts(log)
         time = 0.0
         for time, kind, node, task, attempt, detail in events.read(log):
             if task is None:
@@ -47,6 +71,12 @@ class Outcomes:
                     self.stop_reason = detail
                 continue
             at = places[task]
+            if runs is not None and node is not None:
+                if kind == events.START:
+                    runs[task] += 1
+                if attempt != deciding[task] and kind not in _SUMMED:
+                    self.attempts[at] = max(self.attempts[at], attempt)
+                    continue
             if kind == events.DISPATCH:
                 self.node[at], self.dispatched[at], self.cpu[at], self.attempts[at] = (
                     node,
@@ -61,13 +91,13 @@ class Outcomes:
             elif kind == events.END:
                 self.end[at], self.status[at] = time, detail
             elif kind in (events.PULL, events.FETCH):
-                began[task] = time
+                began[task, node] = time
             elif kind == events.PULLED:
-                self.pull_seconds[at] += time - began.pop(task)
+                self.pull_seconds[at] += time - began.pop((task, node))
                 self.bytes_pulled[at] += detail or 0
                 self.pull_end[at] = time
             elif kind == events.FETCHED:
-                self.input_seconds[at] += time - began.pop(task)
+                self.input_seconds[at] += time - began.pop((task, node))
             elif kind == events.READY:
                 self.ready[at] = time
             elif kind == events.DEFER:
@@ -79,7 +109,11 @@ class Outcomes:
                 if detail.get("reason"):
                     self.reasons[at] = detail["reason"]
             elif kind == events.LOST:
-                self.admitted[at] = self.start[at] = self.pull_end[at] = math.nan
+                self.lost += 1
+                if attempt == deciding.get(task, attempt):
+                    self.admitted[at] = self.start[at] = self.pull_end[at] = math.nan
+            elif kind in self.moves:
+                self.moves[kind].append(detail)
         self.last_time = time
 
     def done(self) -> list[int]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from node_agent import events
+from testbed.outcomes import deciding_attempts
 from testbed.result import Result
 
 PHASES = ("wait", "pull", "start", "run")
@@ -35,20 +36,21 @@ class Timing:
 def start_delays(result: Result) -> dict[str, float]:
     """The start phase of each task that started."""
     images = {task.name: task.image for task in result.scenario.tasks}
-    cleared: dict[str, float] = {}
+    cleared: dict[tuple[str, str], float] = {}
+    deciding = {} if result.outcomes.runs is None else deciding_attempts(result.log)
     pulling: dict[str, tuple[str, ...]] = {}
     arrived: dict[tuple[str, str], float] = {}
     delays = {}
-    for time, kind, node, task, _, detail in events.read(result.log):
-        if kind in (events.ADMIT, events.FETCHED):
-            cleared[task] = time
+    for time, kind, node, task, attempt, detail in events.read(result.log):
+        if kind in (events.ADMIT, events.FETCHED, events.READ):
+            cleared[task, node] = time
         elif kind == events.PULL:
             pulling[node] = detail
         elif kind == events.PULLED and detail is not None:
             arrived.update(((node, layer), time) for layer in pulling[node])
-        elif kind == events.START:
+        elif kind == events.START and deciding.get(task, attempt) == attempt:
             layers = max((arrived.get((node, layer), 0.0) for layer in images[task].layers), default=0.0)
-            delays[task] = time - max(cleared[task], layers)
+            delays[task] = time - max(cleared[task, node], layers)
     return delays
 
 

@@ -24,6 +24,7 @@ from testbed.ray_start import start_ray
 from testbed.result import Result, begin, check_free, describe, write_json
 from testbed.scenario_file import ScenarioLike, load_scenario
 from testbed.simulation import as_stored
+from testbed.stack.moved import broker_url
 from testbed.verdict import judge
 from workloads.errors import InputError, PlatformError
 from workloads.scenario import Scenario
@@ -152,6 +153,8 @@ def _conduct(actor: Any, broker: Broker, plan: bytes, meter: Meter) -> tuple[Rec
         while not ray.wait([running], timeout=_POLL_SECONDS)[0]:
             if progress := _get(actor.progress.remote()):
                 meter.running(progress)
+            if _get(actor.misses_broker.remote()) and (url := broker_url()):
+                actor.redirect.remote(url)
     except KeyboardInterrupt:
         meter.say("Stopping, and cleaning up the nodes")
         actor.interrupt.remote()

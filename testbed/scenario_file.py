@@ -10,7 +10,9 @@ from typing import Any, TypeVar
 
 import yaml
 
+from testbed.scenario_faults import read_faults, write_faults
 from testbed.scenario_schema import FORMAT, FROM_HOST, ImageReferences, ImagesFile, NodeGroup, ScenarioFile
+from testbed.scenario_sharing import read_sharing, sharing_sections
 from testbed.simulator import collector_paused
 from testbed.yaml_file import Document, Key
 from workloads import plugins
@@ -95,6 +97,10 @@ class _Builder:
             file.time_weight,
             Scale(**dict(file.scale)),
             tuple(notes),
+            read_faults(self.document, file.faults, nodes, groups, self.path.parent),
+            file.lost_after,
+            file.command_limit,
+            read_sharing(self.document, file, nodes, groups, tasks),
         )
 
     def _rng(self, own_seed: object, *key: str | int) -> Random:
@@ -117,9 +123,9 @@ class _Builder:
         if "references" in data:
             from testbed.images import look_up
 
-            references = self.document.validate(ImageReferences, data, "images").references
+            named = self.document.validate(ImageReferences, data, "images")
             with self.document.at("images"):
-                return look_up(references)
+                return look_up(named.references, named.platform)
         if "file" not in data:
             source, rng = self._source(data, ImageSource, "image", "images")
             with self.document.at("images"):
@@ -166,7 +172,7 @@ class _Builder:
             from testbed.hardware import size_from_hosts
 
             with self.document.at("nodes"):
-                nodes = size_from_hosts(nodes)
+                nodes = size_from_hosts(nodes, Scale(**dict(self.file.scale)))
         return nodes, groups | {node.name: [index] for index, node in enumerate(nodes)}
 
     def _services(
@@ -253,6 +259,8 @@ def save_scenario(scenario: Scenario, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     write_images(folder / "layers.csv", scenario.images.values())
     write_tasks(folder / "tasks.csv", scenario.tasks)
+    if scenario.faults:
+        write_faults(folder / "faults.csv", scenario.faults)
     services = dict.fromkeys(service for node in scenario.nodes for service in node.services)
     data = {
         "format": FORMAT,
@@ -273,6 +281,9 @@ def save_scenario(scenario: Scenario, folder: Path) -> None:
             }
             for service in services
         ],
+        "faults": [{"file": "faults.csv"}] if scenario.faults else None,
+        **{key: getattr(scenario, key) for key in ("lost_after", "command_limit")},
+        **sharing_sections(scenario.sharing),
         "uplink": scenario.uplink and f"{scenario.uplink!r} B/s",
         **{key: getattr(scenario, key) for key in ("slot", "horizon", "cpu_sharing", "time_weight")},
         "radio": scenario.radio and asdict(scenario.radio),

@@ -131,6 +131,7 @@ class ImageReferences(Settings):
     """Real images that `testbed images mirror` has copied into the registry."""
 
     references: list[Name] = Field(min_length=1)
+    platform: Name | None = None
 
 
 class ServiceSection(Settings):
@@ -146,6 +147,41 @@ class ServiceSection(Settings):
     """The nodes, or groups of nodes, that run it. By default all."""
     load_factors: dict[int, Number] | None = None
     """The factor on a request's demand from each number of concurrent requests up; 0 is an idle container."""
+
+
+class FaultSection(Settings):
+    """Something that happens to a node, to each of a group, or to the registry."""
+
+    kind: str | None = None
+    """bandwidth, load, crash, restart, join, partition, heal, registry-down or registry-up."""
+    at: Seconds | None = None
+    node: Name | None = None
+    duration: Period | None = None
+    """After this long it is undone."""
+    bandwidth: Rate | None = None
+    cpu: Cores | None = None
+    """Cores that a load asks for."""
+    file: str | None = None
+    """A table with a row per fault. The other keys fill in the columns that it lacks."""
+
+
+class JobSection(Settings):
+    """Where nodes that schedule themselves run a job's tasks, and what must hold before one starts."""
+
+    communities: list[Name] = Field(default_factory=list)
+    """The job goes to the least loaded of these. By default to all nodes."""
+    free_memory: Size = default("0 B")
+    free_disk: Size = default("0 B")
+    max_load: Positive | None = None
+    """Of the node's one-minute load average, per core."""
+
+
+class ObjectSection(Settings):
+    """A data object. Unless a task writes it, it is there from the start."""
+
+    size: Size
+    community: Name | None = None
+    """Its primary copy lies on a member."""
 
 
 class RadioSection(Settings):
@@ -175,6 +211,17 @@ class ScenarioFile(Settings):
     workload: dict[str, Any] | list[dict[str, Any]]
     """One source of tasks, or a list of them."""
     services: list[ServiceSection] = Field(default_factory=list)
+    faults: list[FaultSection] = Field(default_factory=list)
+    lost_after: Period = 10
+    """A node that is cut off for longer than this counts as lost."""
+    command_limit: Period | None = None
+    """Real runs kill a command after this long. By default 100 estimates, and at least 10 real minutes."""
+    communities: dict[Name, Annotated[list[Name], Field(min_length=1)]] = Field(default_factory=dict)
+    """Named sets of nodes, or of groups of nodes. They may overlap."""
+    jobs: dict[Name, JobSection] = Field(default_factory=dict)
+    objects: dict[Name, ObjectSection] = Field(default_factory=dict)
+    replicas: int = Field(default=3, gt=0)
+    """The copies of each object, the primary included."""
     uplink: Rate | None = None
     """A limit on all the nodes' links together."""
     slot: Period | None = None

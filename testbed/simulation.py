@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+from controller.self_scheduling import SelfScheduling
 from controller.strategy import EvictionLike, PolicyLike, Strategy, choose_strategy
 from node_agent.player import Costs
 from node_agent.rules import find_rule
 from testbed.calibration import Calibration
+from testbed.peer_simulation import PeerSimulation
 from testbed.result import Result, check_free, describe
 from testbed.scenario_file import ScenarioLike, load_scenario
 from testbed.simulator import Simulation
@@ -45,11 +47,15 @@ def simulate(
 def play(scenario: Scenario, strategy: Strategy, costs: Sequence[Costs] | None = None) -> Result:
     """`simulate`, for a scenario and a strategy that are loaded. `costs` are by node."""
     scenario = as_stored(scenario, strategy)
-    simulation = Simulation(scenario, strategy, costs)
+    simulation: Simulation | PeerSimulation
+    if isinstance(strategy.policy, SelfScheduling):
+        simulation = PeerSimulation(scenario, strategy, strategy.policy.charter(scenario), costs)
+    else:
+        simulation = Simulation(scenario, strategy, costs)
     simulation.play()
     facts: dict[str, object] = {
         "model": "calibrated" if costs else "ideal",
-        "plan_seconds": simulation.dispatcher.plan_seconds,
+        "plan_seconds": simulation.dispatcher.plan_seconds if isinstance(simulation, Simulation) else 0.0,
     }
     facts |= {"costs": [asdict(own) for own in costs]} if costs else {}
     return Result(scenario, simulation.log, describe(scenario, strategy, "simulated") | facts)

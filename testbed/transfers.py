@@ -7,6 +7,7 @@ from node_agent import events
 from node_agent.uplink import Uplink
 from registry.synthesis import MIN_LAYER_BYTES
 from testbed.result import Result
+from workloads import faults
 
 
 @dataclass
@@ -20,6 +21,8 @@ class Transfer:
     """None if it failed or was cut short."""
     ideal: float = 0.0
     """Its bytes over its share of the links, had every transfer begun when it really did."""
+    disturbed: bool = False
+    """An outage that the scenario asked for makes `ideal` meaningless."""
 
 
 def transfers(result: Result) -> list[Transfer]:
@@ -28,24 +31,55 @@ def transfers(result: Result) -> list[Transfer]:
     found, latest = [], {}
     for time, kind, node, task, _, detail in events.read(result.log):
         if kind in (events.PULL, events.FETCH):
-            wanted = [tasks[task].image.layers[layer] for layer in detail] if detail else [tasks[task].input]
+            # A node of another platform pulls blobs of its own.
+            platform = result.info.get("agents", {}).get(node, {}).get("platform")
+            own, layers = result.info.get("layer_bytes", {}).get(platform, {}), tasks[task].image.layers
+            wanted = [own.get(layer, layers[layer]) for layer in detail] if detail else [tasks[task].input]
             sizes = [max(scenario.scale.bytes(size), MIN_LAYER_BYTES) for size in wanted]
-            latest[task] = Transfer(node, time * pace, sizes, kind == events.FETCH and bool(scenario.radio))
-            found.append(latest[task])
+            radio = kind == events.FETCH and bool(scenario.radio) and result.outcomes.runs is None
+            found.append(Transfer(node, time * pace, sizes, radio))
+            latest[task, node] = found[-1]
         elif kind in (events.PULLED, events.FETCHED) and detail is not None:
-            latest[task].seconds = time * pace - latest[task].began
-    rates = {node.name: scenario.scale.rate(node.bandwidth) for node in scenario.nodes}
-    uplink = Uplink[Transfer](scenario.scale.rate(scenario.uplink or 1e30))
+            latest[task, node].seconds = time * pace - latest[task, node].began
+    _share_links(result, [t for t in found if t.seconds is not None and not t.radio])
+    if scenario.faults:
+        _mark_disturbed(result, found)
+    return found
+
+
+def _share_links(result: Result, finished: list[Transfer]) -> None:
+    scenario, scale = result.scenario, result.scenario.scale
+    rates = {node.name: scale.rate(node.bandwidth) for node in scenario.nodes}
+    uplink = Uplink[Transfer](scale.rate(scenario.uplink or 1e30))
 
     def finish_until(moment: float) -> None:
         while (end := uplink.next_end) < moment:
             transfer = uplink.finish()
             transfer.ideal = end - transfer.began
 
-    for transfer in sorted(
-        (t for t in found if t.seconds is not None and not t.radio), key=lambda t: t.began
-    ):
-        finish_until(transfer.began)
-        uplink.begin(transfer.began, sum(transfer.blobs), rates[transfer.node], transfer)
+    def change(moment: float, node: str, rate: float) -> None:
+        rates[node] = rate
+        for left, transfer in uplink.withdraw(moment, lambda transfer: transfer.node == node):
+            uplink.begin(moment, left, rate, transfer)
+
+    moments: list[tuple[float, faults.Fault | Transfer]] = [(t.began, t) for t in finished]
+    moments += [(fault.at * scale.time, fault) for fault in scenario.faults if fault.kind == faults.BANDWIDTH]
+    for moment, what in sorted(moments, key=lambda entry: entry[0]):
+        finish_until(moment)
+        if isinstance(what, Transfer):
+            uplink.begin(moment, sum(what.blobs), rates[what.node], what)
+        else:
+            change(moment, what.node or "", scale.rate(what.value))
     finish_until(math.inf)
-    return found
+
+
+def _mark_disturbed(result: Result, found: list[Transfer]) -> None:
+    scenario, pace = result.scenario, result.scenario.scale.time
+    breaks = [fault for fault in scenario.faults if fault.kind not in (faults.BANDWIDTH, faults.LOAD)]
+    outages = {node.name: faults.outages(breaks, node.name) for node in scenario.nodes}
+    for transfer in found:
+        end = transfer.began + (transfer.seconds or 0)
+        # After an outage, TCP may wait for as long again before it tries.
+        met = any(a * pace <= end and transfer.began < (2 * b - a) * pace for a, b in outages[transfer.node])
+        # Behind an uplink, what happens to one node's transfers changes the others' shares.
+        transfer.disturbed = met or bool(breaks and scenario.uplink)

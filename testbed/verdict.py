@@ -12,11 +12,14 @@ from testbed.invariants import violations
 from testbed.phases import start_delays
 from testbed.result import Result
 from testbed.transfers import Transfer, transfers
+from workloads import faults
 
 SATURATED_CPU, SATURATED_DISK = 0.9, 0.3
 """The shares of a host's core time, busy and waiting for the disk, from which it is the bottleneck."""
 SATURATED_SHARE, SATURATED_SAMPLES = 0.2, 3
 """It counts once it lasts for more than this share of a node's samples, and for at least this many."""
+FULL_DISK = 1_000_000
+"""A disk with fewer free bytes is full."""
 SLOW_START = 0.25
 """Real seconds. A healthy node starts a container in a tenth of that."""
 LINK_TOLERANCE = 0.05
@@ -36,14 +39,19 @@ def judge(result: Result) -> dict[str, Any]:
     moved, delays = transfers(result), [delay * pace for delay in start_delays(result).values()]
     lossy = {node.name for node in result.scenario.nodes if node.loss or node.jitter}
     latencies = {node.name: node.latency * pace for node in result.scenario.nodes if node.shaped}
-    steady = [transfer for transfer in moved if transfer.node not in lossy]
+    steady = [transfer for transfer in moved if transfer.node not in lossy and not transfer.disturbed]
+    # Their bytes were dropped, sent twice, or pulled on coming back.
+    troubled = {f.node for f in result.scenario.faults if f.kind not in (faults.BANDWIDTH, faults.LOAD)}
+    counted = {} if None in troubled else {node: c for node, c in counters.items() if node not in troubled}
+    by_node = samples(result)
     broken = violations(result)
     reasons = [
         *result.info["faults"],
-        *saturation(samples(result)),
+        *saturation(by_node),
+        *full_disks(by_node),
         *slow_starts(delays),
         *link_rates([transfer for transfer in steady if transfer.node in latencies], latencies),
-        *link_counts(steady, counters),
+        *link_counts(steady, counted),
         *quotas(burns(result)),
         *clocks(result.info["clock_uncertainty"] * pace, result.outcomes.last_time * pace),
         *failed_transfers(result),
@@ -55,7 +63,7 @@ def judge(result: Result) -> dict[str, Any]:
         "real_bytes": {
             "blobs": sum(sum(transfer.blobs) for transfer in moved if transfer.seconds is not None),
             "requests": sum(len(transfer.blobs) for transfer in moved),
-            "counted_by_tc": sum(counted["payload_bytes"] for counted in counters.values()),
+            "counted_by_tc": sum(each["payload_bytes"] for each in counters.values()),
         },
     }
 
@@ -71,10 +79,13 @@ def samples(result: Result) -> dict[str, list[Mapping[str, float]]]:
 def burns(result: Result) -> list[tuple[float, float, float]]:
     """Each finished burn's real quota, and the real seconds that it should have taken and did take."""
     outcomes, scale, tasks = result.outcomes, result.scenario.scale, result.scenario.tasks
+    # Beside a background load a burn is meant to be slow, and a task that writes objects ends later.
+    loaded = {fault.node for fault in result.scenario.faults if fault.kind == faults.LOAD}
     return [
         (cpu * scale.cpu, work / cpu * scale.time, (outcomes.end[at] - outcomes.start[at]) * scale.time)
         for at in outcomes.done()
         if (work := tasks[at].work) and (cpu := outcomes.cpu[at])
+        if outcomes.node[at] not in loaded and not tasks[at].writes
     ]
 
 
@@ -90,6 +101,12 @@ def saturation(by_node: Mapping[str, Sequence[Mapping[str, float]]]) -> Iterator
                 f"the {part} of {worst}'s host was the bottleneck for {shares[worst]:.0%} of the run; "
                 "close other programs, or scale the run down or slower"
             )
+
+
+def full_disks(by_node: Mapping[str, Sequence[Mapping[str, float]]]) -> Iterator[str]:
+    for node, taken in by_node.items():
+        if any(sample.get("disk_free", math.inf) < FULL_DISK for sample in taken):
+            yield f"the disk of {node} was full; free some space, or lower scale.size"
 
 
 def slow_starts(delays: Sequence[float]) -> Iterator[str]:
@@ -157,7 +174,7 @@ def fixed_costs(
     result: Result, moved: Sequence[Transfer], delays: Sequence[float]
 ) -> dict[str, float | None]:
     """Costs that scaling does not shrink: medians in real seconds, and their share of tasks' busy time."""
-    extra = [t.seconds - t.ideal for t in moved if t.seconds is not None and not t.radio]
+    extra = [t.seconds - t.ideal for t in moved if t.seconds is not None and not (t.radio or t.disturbed)]
     outcomes = result.outcomes
     ran = (
         math.fsum(outcomes.end[at] - outcomes.start[at] for at in outcomes.done())

@@ -2,6 +2,8 @@
 
 MAX_TASKS = 5_000_000
 MAX_NODES = 10_000
+MAX_FAULTS = 1_000_000
+MAX_SHARED_TASKS = 5_000_000  # nodes times tasks, where each node keeps the whole list
 MAX_LAYER_ROWS = 1_000_000
 MAX_IMAGES = 100_000
 MAX_LAYERS_PER_IMAGE = 127  # Docker's own limit

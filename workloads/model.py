@@ -73,6 +73,10 @@ class Task:
     service: Service | None = None
     position: tuple[float, float] | None = None
     """Metres, for the radio model."""
+    reads: tuple[str, ...] = ()
+    """Data objects that it needs before it starts."""
+    writes: tuple[str, ...] = ()
+    """Data objects that it stores before it ends."""
     attempt: int = 1
     input_rate: float | None = None
     """Set at dispatch under the radio model: the input then has a channel of its own at this rate."""

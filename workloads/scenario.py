@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from workloads.faults import Fault
 from workloads.model import Image, Node, Task
+from workloads.sharing import Sharing
 
 CpuSharing = Literal["quota", "split", "split-remainder"]
 
@@ -62,6 +64,11 @@ class Scenario:
     scale: Scale = Scale()
     notes: tuple[str, ...] = ()
     """What the readers want the user to know, such as the rows of a trace that they skipped."""
+    faults: Sequence[Fault] = ()
+    """In order of time."""
+    lost_after: float = 10.0
+    command_limit: float | None = None
+    sharing: Sharing = field(default_factory=Sharing)
 
     def __repr__(self) -> str:
         counts = f"{len(self.nodes)} nodes, {len(self.images)} images, {len(self.tasks)} tasks"

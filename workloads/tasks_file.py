@@ -29,6 +29,8 @@ COLUMNS = {
     "work": Column(units.seconds),
     "command": Column(),
     "service": Column(),
+    "reads": Column(),
+    "writes": Column(),
     "x": Column(units.number),
     "y": Column(units.number),
 }
@@ -100,7 +102,7 @@ def _task(row: dict[str, Any], context: Context, resources: Sequence[str]) -> Ta
         row["memory"],
         node=row.get("node"),
         job=row.get("job"),
-        after=tuple(dict.fromkeys(row["after"].split())) if "after" in row else (),
+        after=_names(row["after"]) if "after" in row else (),
         deadline=row.get("deadline"),
         input=row.get("input", 0),
         work=work or None,
@@ -108,7 +110,13 @@ def _task(row: dict[str, Any], context: Context, resources: Sequence[str]) -> Ta
         resources=tuple((name, row[name]) for name in resources if row.get(name)),
         service=service,
         position=(row["x"], row["y"]) if "x" in row else None,
+        reads=_names(row["reads"]) if "reads" in row else (),
+        writes=_names(row["writes"]) if "writes" in row else (),
     )
+
+
+def _names(cell: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(cell.split()))
 
 
 def _check_parents(tasks: Sequence[Task], lines: dict[str, int], table: Table) -> None:
@@ -137,6 +145,8 @@ def write_tasks(path: Path, tasks: Sequence[Task]) -> None:
     optional: dict[str, Callable[[Task], object]] = {
         **{name: attrgetter(name) for name in ("node", "job", "deadline", "work", "command")},
         "after": lambda task: " ".join(task.after) or None,
+        "reads": lambda task: " ".join(task.reads) or None,
+        "writes": lambda task: " ".join(task.writes) or None,
         "input_bytes": lambda task: task.input or None,
         "service": lambda task: task.service and task.service.name,
         "x": lambda task: task.position and task.position[0],

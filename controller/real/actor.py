@@ -8,10 +8,13 @@ import uuid
 from dataclasses import dataclass
 from typing import Any
 
-from controller.real.conductor import Conductor, Plan
+from controller.real.central_conductor import CentralConductor
+from controller.real.conductor import Plan
 from controller.real.crew import Crew, Interrupted, Outbid
+from controller.real.peer_conductor import PeerConductor
 from controller.real.pool import agents_of, survey
 from controller.real.switchboard import Switchboard
+from controller.self_scheduling import SelfScheduling
 from node_agent import events
 from node_agent.messages import Progress
 from node_agent.mqtt import Broker
@@ -31,6 +34,7 @@ class Controller:
     def __init__(self) -> None:
         self._interrupt = threading.Event()
         self._progress: Progress | None = None
+        self._board: Switchboard | None = None
 
     def survey(self, broker: Broker) -> int:
         """Readies the controller for a run. Returns the number of agents that other runs hold."""
@@ -47,6 +51,17 @@ class Controller:
     def progress(self) -> Progress | None:
         return self._progress
 
+    def misses_broker(self) -> bool:
+        return (
+            self._board is not None
+            and self._board.connection.connections > 0
+            and not self._board.connection.up
+        )
+
+    def redirect(self, url: str) -> None:
+        if self._board:
+            self._board.redirect(url)
+
     def interrupt(self) -> None:
         self._interrupt.set()
 
@@ -55,10 +70,12 @@ class Controller:
             self._progress = progress
             board.show(progress)
 
-        conductor = Conductor(plan, show)
+        conductor = (PeerConductor if isinstance(plan.strategy.policy, SelfScheduling) else CentralConductor)(
+            plan, show
+        )
         while True:
             with Switchboard(broker, uuid.uuid4().hex) as board:
-                crew, error = Crew(board, self._interrupt), None
+                self._board, crew, error = board, Crew(board, self._interrupt), None
                 try:
                     crew.claim(plan.scenario.nodes)
                     conductor.conduct(crew)

@@ -17,6 +17,7 @@ from workloads.model import Node
 LEASE_SECONDS = 15
 CLAIM_SECONDS = 60
 """How long a run waits for enough agents to come up or come free."""
+ANSWER_SECONDS = 120
 RELEASE_SECONDS = 15
 CLOCK_READINGS = 8
 _POLL_SECONDS = 0.02
@@ -44,12 +45,18 @@ class Crew:
         """The next message that was no answer to a request."""
         return self._put_aside.popleft() if self._put_aside else self._next(timeout)
 
-    def ask(self, requests: Mapping[str, Down], answer: type[M]) -> dict[str, M]:
+    def ask(
+        self, requests: Mapping[str, Down], answer: type[M], patience: float = ANSWER_SECONDS
+    ) -> dict[str, M]:
         """Sends each member its request, and waits until each has answered, failed or been lost."""
         for member, request in requests.items():
             self.switchboard.send(member, request)
         answers: dict[str, M] = {}
+        deadline = time.monotonic() + patience
         while len(answers) < len(requests):
+            if time.monotonic() > deadline:
+                silent = next(member for member in requests if member not in answers)
+                raise PlatformError(f"{silent} did not answer within {patience:g} s. Run `testbed doctor`.")
             if (delivery := self._next(0.1)) is None:
                 continue
             member, message = delivery
@@ -141,6 +148,11 @@ class Crew:
             for agent in self.agents:
                 self.switchboard.ping(agent)
                 time.sleep(0.002)
+
+    def claim_again(self, member: str) -> None:
+        """Does not wait. The member drops what it still has of this run, and answers `Claimed`."""
+        self.switchboard.hang_up(member)
+        self.switchboard.send(member, Claim(LEASE_SECONDS))
 
     def dismiss(self, member: str) -> None:
         """Lets a lost member go, without waiting for it."""

@@ -6,6 +6,8 @@ Leases stay alive and events are acknowledged however long a policy thinks.
 import asyncio
 import queue
 import threading
+import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,12 +16,16 @@ from typing import Self
 
 import msgspec
 
-from node_agent.line import HEARTBEAT_SECONDS, Line, open_envelope
+from node_agent.line import HEARTBEAT_SECONDS, Line, line_name, open_envelope
 from node_agent.messages import Down, Progress, Status, Up
 from node_agent.mqtt import Broker, Connection
 
 LOST_SECONDS = 10
 """A member that is silent for this long, while the broker is there, is lost."""
+HELD_UP_SECONDS = 1.0
+"""A message that takes this long to arrive has met a fault."""
+GRACE_SECONDS = 3.0
+"""What a member may take to find its way back after a partition."""
 _TOPICS = [f"{role}/+/{kind}" for role in ("node", "sender") for kind in ("status", "up")]
 
 
@@ -38,7 +44,13 @@ class Switchboard:
         self.inbox: queue.SimpleQueue[tuple[str, Down | Up | Gone]] = queue.SimpleQueue()
         self.statuses: dict[str, Status] = {}
         """Replaced, never changed, so that it can be read at any time."""
+        self.away = 0.0
+        """Seconds since the broker was last there."""
+        self.held_up: dict[str, float] = {}
+        """The longest delay of each member's messages, if that was a fault and not excused."""
         self._lines: dict[str, Line] = {}
+        self._dials: Counter[str] = Counter()
+        self._excused: dict[str, float] = {}
         self._boots: dict[str, str] = {}
         self._progress = f"run/{run}/progress"
         self.connection = Connection(
@@ -64,13 +76,32 @@ class Switchboard:
         self._with_line(member, lambda line: line.publish(ping=True))
 
     def hang_up(self, member: str) -> None:
-        """Stops talking to the member, after what was sent. Its lease then lapses by itself."""
+        """Stops talking to the member, after what was sent. Whatever is sent later opens a new line."""
 
         def close(line: Line) -> None:
             line.flush()
             del self._lines[member]
+            self._boots.pop(member, None)
 
         self._with_line(member, close)
+
+    def excuse(self, member: str, seconds: float) -> None:
+        """The member is meant to be silent for this long."""
+        self._excused[member] = time.monotonic() + seconds + GRACE_SECONDS
+
+    def boot(self, member: str) -> str:
+        """Names the process that the member's line leads to."""
+        return self._boots.get(member, "")
+
+    def redirect(self, url: str) -> None:
+        """The broker is now at this address."""
+
+        def redial() -> None:
+            if not self.connection.up:
+                self.connection.redial(url)
+
+        with suppress(RuntimeError):  # the run has just ended
+            self._loop.call_soon_threadsafe(redial)
 
     def clock(self, member: str) -> tuple[float, float]:
         """The member's clock less ours, and the uncertainty of that."""
@@ -92,21 +123,27 @@ class Switchboard:
     async def _serve(self) -> None:
         async with asyncio.TaskGroup() as group:
             group.create_task(self.connection.run())
-            away = 0.0
             while True:
                 await asyncio.sleep(HEARTBEAT_SECONDS)
-                away = 0 if self.connection.up else away + HEARTBEAT_SECONDS
+                self.away = 0 if self.connection.up else self.away + HEARTBEAT_SECONDS
                 for member, line in self._lines.items():
                     if self.connection.up:
                         line.beat()
-                    if line.silence > LOST_SECONDS:
+                    if self._is_excused(member):
+                        line.silence = 0.0
+                    elif line.silence > LOST_SECONDS:
                         self._lose(member, f"it was silent for {LOST_SECONDS} s")
-                    elif away > 3 * LOST_SECONDS:
+                    elif self.away > 3 * LOST_SECONDS:
                         self._lose(member, f"the broker was away for {3 * LOST_SECONDS} s")
+
+    def _is_excused(self, member: str) -> bool:
+        return member in self._excused and time.monotonic() < self._excused[member]
 
     def _send(self, member: str, message: Down) -> None:
         if member not in self._lines:
-            self._lines[member] = Line(self.connection, f"{member}/down", self.run)
+            name = line_name(self.run, self._dials[member])
+            self._dials[member] += 1
+            self._lines[member] = Line(self.connection, f"{member}/down", name)
             self._boots[member] = self.statuses.get(member, Status()).boot
         self._lines[member].send(message)
 
@@ -122,11 +159,14 @@ class Switchboard:
         member, _, kind = topic.rpartition("/")
         if kind == "status":
             self._note(member, payload)
-        elif (
-            member in self._lines and (envelope := open_envelope(topic, payload)) and envelope.run == self.run
-        ):
-            for message in self._lines[member].receive(envelope):
+        elif (line := self._lines.get(member)) and (envelope := open_envelope(topic, payload)):
+            if envelope.run != line.channel.run:
+                return
+            for message in line.receive(envelope):
                 self.inbox.put((member, message))
+            delay = time.monotonic() - (envelope.sent_at - line.channel.offset) - line.channel.uncertainty
+            if delay > max(HELD_UP_SECONDS, self.held_up.get(member, 0)) and not self._is_excused(member):
+                self.held_up[member] = delay
 
     def _note(self, member: str, payload: bytes) -> None:
         statuses = dict(self.statuses)
@@ -137,4 +177,7 @@ class Switchboard:
         else:
             if self._boots.get(member, status.boot) != status.boot:
                 self._lose(member, "it restarted")
+            elif (line := self._lines.get(member)) and (status.run != self.run or self._is_excused(member)):
+                # It has just connected or come free, and may have missed its claim or what followed.
+                line.reconnected()
         self.statuses = statuses

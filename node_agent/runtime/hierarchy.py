@@ -77,6 +77,15 @@ def _make_writable(directory: Path) -> None:
         kernel.mount("", point, flags)
 
 
+def _supervisor() -> list[str]:
+    """The parent, if this process is a plain fork of it."""
+    parent = str(os.getppid())
+    with suppress(OSError):
+        if Path("/proc", parent, "cmdline").read_bytes() == Path("/proc/self/cmdline").read_bytes():
+            return [parent]
+    return []
+
+
 def _vacate(base: Path) -> None:
     """On v2, only the host's root cgroup may hold both processes and limited children.
 
@@ -85,7 +94,7 @@ def _vacate(base: Path) -> None:
     if not (base / "cgroup.type").exists():
         return
     members = base / "cgroup.procs"
-    if not base.is_mount() and set(members.read_text().split()) - {str(os.getpid())}:
+    if not base.is_mount() and set(members.read_text().split()) - {str(os.getpid()), *_supervisor()}:
         raise OSError(f"the agent shares the cgroup {base} with other processes")
     (base / _AGENT_LEAF).mkdir(exist_ok=True)
     while pids := members.read_text().split():

@@ -45,6 +45,8 @@ _OTHERS = {
     "download_time": Metric("Download time", "s"),
     "modelled_energy": Metric("Modelled energy", "J"),
     "fixed_cost_share": Metric("Fixed costs, of the tasks' busy time", "%", 0.01),
+    "read_seconds": Metric("Reading an object", "s"),
+    "write_seconds": Metric("Writing a copy of an object", "s"),
     "oom": Metric("Out of memory"),
 }
 

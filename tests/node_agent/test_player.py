@@ -43,9 +43,9 @@ def test_each_cost_lands_in_its_phase():
     played = player(costs=[costs])
     played.assign(0, [task("1", work=4), task("2")])
     found = times(played)
-    # The pull: 0.5 + 2 × 0.25 + (40 + 30) × 2 / 5 = 29. The burn: 4 / 0.5 + 0.5.
+    # The pull: 0.5 + (40 + 30) × 2 / 5 = 28.5, which hides the layers' 2 × 0.25. The burn: 4 / 0.5 + 0.5.
     steps = ["admit 1", "pulled 1", "start 1", "end 1", "admit 2", "report 1", "end 2"]
-    assert [found[step] for step in steps] == [1, 30, 32, 40.5, 43.5, 50.5, 50]
+    assert [found[step] for step in steps] == [1, 29.5, 31.5, 40, 43, 50, 49.5]
 
 
 def test_nodes_share_the_uplink_but_an_input_with_its_own_channel_does_not():

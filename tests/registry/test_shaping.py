@@ -183,12 +183,12 @@ def test_a_new_shaper_removes_its_own_leftovers_only(shaper):
 
 
 def test_a_missing_netem_is_refused_with_the_remedy(shaper, monkeypatch):
-    real = shaping._tc
+    real = shaping.run_tc
 
     def without_netem(commands, *options):
         return real([command.replace(" netem ", " absent ") for command in commands], *options)
 
-    monkeypatch.setattr(shaping, "_tc", without_netem)
+    monkeypatch.setattr(shaping, "run_tc", without_netem)
     with pytest.raises(PlatformError, match="modprobe sch_netem"):
         shaper.configure("run", {A: Link(MB, latency=0.05)})
     assert not shaped()

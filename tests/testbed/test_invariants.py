@@ -66,6 +66,16 @@ def evict(time, layer):
     return time, "evict", "n", None, 0, (layer,)
 
 
+SUBMIT = (0, "submit", None, None, 0, None)
+
+
+def twice(status):
+    """Where nodes schedule themselves, m also runs t1."""
+    steps = ("dispatch", 1), ("admit", None), ("start", None), ("end", status)
+    rerun = [(11, kind, "m", "t1", 2, detail) for kind, detail in steps]
+    return [(0, "warm", "m", None, 0, A.stack), SUBMIT, *after("end", "t1", *rerun)]
+
+
 FAULTS = {
     "known_names": [
         (result(after("end", "t2", evict(9, "zz"))), 'no layer "zz"'),
@@ -105,10 +115,21 @@ FAULTS = {
         (result(without("start", "t3")), "no start event before it"),
         (result(without("dispatch", "t3")), "not on this node"),
         (result(t2={"node": "m"}), 'pinned to "m"'),
+        (result(twice("done")), "counted twice"),
+        (result(swapped("end", "t2", (9, "end", "n", "t2", 1, "duplicate"))), "a duplicate of nothing"),
+        (result([SUBMIT, *after("start", "t2", (8, "dispatch", "n", "t2", 2, 1))]), 'while it is on "n"'),
+    ],
+    "silent_while_down": [
+        (
+            result(after("end", "t1", (10, "down", "n", None, 0, None))),
+            "dispatch event while the node is down",
+        ),
+        (result([*LOG[:2], (1, "down", "n", None, 0, None), LOG[-1]]), '"t1" outlives its node'),
     ],
     "starts_after_causes": [
         (result(t2={"arrival": 7.001}), "before its arrival"),
         (result(without("fetched", "t2")), "before its input"),
+        (result(t2={"reads": ("o",)}), 'before it has read "o"'),
         (result(swapped("fetched", "t2", (7, "fetched", "n", "t2", 1, None))), "before its input"),
         (result(t2={"after": ("t1",)}), 'before its parent "t1"'),
         (result(swapped("end", "t1", (10, "end", "n", "t1", 1, "failed"))), 'before its parent "t1"'),
@@ -119,6 +140,7 @@ FAULTS = {
 
 def test_the_sound_log_passes():
     assert invariants.violations(result()) == []
+    assert invariants.violations(result(twice("duplicate"))) == []
 
 
 def test_every_checker_has_a_doctored_log():
@@ -155,6 +177,7 @@ def test_a_failed_pull_frees_its_room_and_a_lost_node_all_that_it_held():
         (1, "pull", "n", "t2", 1, ("base", "b1")),
         (2, "down", "n", None, 0, None),
         (2, "lost", "n", "t2", 1, None),
+        (3, "up", "n", None, 0, None),
         (3, "dispatch", "n", "t2", 2, 2),
         (3, "admit", "n", "t2", 2, None),
         (3, "pull", "n", "t2", 2, ("base", "b1")),
