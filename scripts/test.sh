@@ -10,7 +10,7 @@ TEST_PACKAGES=(
     busybox-static crun docker-registry iproute2 mosquitto skopeo umoci  # a node's parts, and references
     strace                                                               # where Ray connects to
     debian-archive-keyring e2fsprogs mmdebstrap qemu-system-x86          # other kernels
-    openssh-client openssh-server                                        # the lab
+    iptables openssh-client openssl                                      # the lab
     chromium poppler-utils                                               # reports
 )
 
@@ -18,13 +18,13 @@ TEST_PACKAGES=(
 # on the machine's own, they may belong to a test run in another checkout.
 remove_stale_test_stacks() {
     local project
-    for project in $(docker compose ls --all --quiet | grep '^testbed-test-' || true); do
+    for project in $(docker compose ls --all --quiet | grep -E '^(testbed|edge-testbed-lab)-test-' || true); do
         docker compose --progress quiet --project-name "$project" down --volumes --timeout 0
     done
 }
 
 trap '[ -z "$engine_started" ] || stop_private_engine' EXIT
-need_packages --no-services "${TEST_PACKAGES[@]}"
+need_packages --no-services "${TEST_PACKAGES[@]}" ${MORE_PACKAGES:-}
 need_uv
 uv sync --quiet --locked --all-extras --compile-bytecode
 . .venv/bin/activate

@@ -10,6 +10,8 @@ from workloads.errors import PlatformError
 
 # Its reaper is an image to pull; the fixtures clean up by themselves.
 os.environ.setdefault("TESTCONTAINERS_RYUK_DISABLED", "true")
+# Tests never go to the user's own lab.
+os.environ.pop("TESTBED_LAB", None)
 
 settings.register_profile(
     "seeded",

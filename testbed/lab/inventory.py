@@ -79,7 +79,7 @@ class HostSection(Login):
 
 class InventoryFile(Login):
     format: Literal[1] = 1
-    name: Word | None = None
+    name: Name | None = None
     address: Annotated[Name, AfterValidator(_lab_address)]
     broker_port: Port = 8883
     registry_port: Port = 5443
@@ -111,7 +111,9 @@ class Inventory:
     @property
     def project(self) -> str:
         """The Compose project of the lab's servers."""
-        return "-".join(["edge-testbed-lab", *re.findall("[a-z0-9]+", self.name.lower())])
+        # Punycode keeps names in any script apart.
+        words = re.findall("[a-z0-9]+", self.name.lower().encode("punycode").decode())
+        return "-".join(["edge-testbed-lab", *words])
 
     @property
     def private(self) -> Path:
