@@ -69,28 +69,25 @@ def export(
     """Write mirrored images' layers.csv, and show who shares what."""
     from testbed.images import export_images
     from testbed.images.sharing import groups
+    from testbed.report.text import size
 
     images = export_images(
         out, references or (), platform=platform, synthetic=synthetic, force=force
     ).values()
     shared = groups(images)
-    print(f"{'Layers':>6}  {'MB':>9}  Held by")
+    print(f"{'Layers':>6}  {'Size':>8}  Held by")
     for group in shared:
-        print(f"{group.layers:>6}  {_megabytes(group.size):>9}  {', '.join(group.images)}")
+        print(f"{group.layers:>6}  {size(group.size):>8}  {', '.join(group.images)}")
     apart, together = sum(image.size for image in images), sum(group.size for group in shared)
-    print(
-        f"\nWrote {out}: {_megabytes(together)} MB of layers, or {_megabytes(apart)} MB if none were shared."
-    )
-
-
-def _megabytes(size: int) -> str:
-    return f"{size / 1e6:,.3f}"
+    print(f"\nWrote {out}: {size(together)} of layers, or {size(apart)} if none were shared.")
 
 
 def _show(images: Iterable["Mirrored"]) -> None:
+    from testbed.report.text import size
+
     for image in images:
         print(image.name.pinned(image.digest))
         for platform, build in image.builds.items():
-            size = _megabytes(sum(blob.size for blob in set(build.layers)))
+            total = size(sum(blob.size for blob in set(build.layers)))
             count = f"{len(build.layers)} layer{'s' * (len(build.layers) > 1)}"
-            print(f"  {platform:<14}{count:<11}{size:>10} MB  {build.digest}")
+            print(f"  {platform:<14}{count:<11}{total:>8}  {build.digest}")

@@ -2,15 +2,16 @@
 
 import ipaddress
 import re
+import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from docker import auth
-from docker.errors import DockerException, NotFound
+from docker.errors import DockerException
 
 from registry.archives import Archives
 from registry.client import RegistryClient, RegistryError
@@ -25,6 +26,12 @@ from testbed.stack.engine import connect
 from workloads.errors import InputError, PlatformError
 
 _LOOKS_LIKE_A_FILE = re.compile(r"^[./~]|^[^:]*\.(tar|tgz|gz|xz|bz2|oci)$")
+
+
+class _CopyMeter(Meter):
+    def copying(self, done: int, total: int) -> None:
+        if done < total:
+            self._update(f"Copying layers: {done / 1e6:,.0f} of {total / 1e6:,.0f} MB")
 
 
 def mirror_images(
@@ -51,19 +58,24 @@ def mirror_images(
     required = [platform_name(platform) for platform in platforms if platform != "all"]
     wanted = None if "all" in platforms else required or NODE_PLATFORMS
     copied = []
-    with stack_mirror() as mirror, Meter() as meter, tempfile.TemporaryDirectory() as scratch:
+    with stack_mirror() as mirror, _CopyMeter() as meter, tempfile.TemporaryDirectory() as scratch:
         archives = Archives(Path(scratch))
-        for source in parsed:
-            meter.say(f"Mirroring {source}")
-            if isinstance(source, Path):
-                opened = _from_file(source, archives)
-            elif engine:
-                opened = _from_engine(source, archives)
-            else:
-                opened = _from_registry(source, plain_http, ca_file)
+        # The engine's images are saved together, so that a layer that they share is written once.
+        local = [source for source in parsed if engine and isinstance(source, Reference)]
+        steps: list[tuple[object, AbstractContextManager[list[Origin]]]] = [
+            (source, _from_file(source, archives))
+            if isinstance(source, Path)
+            else (source, _from_registry(source, plain_http, ca_file))
+            for source in parsed
+            if source not in local
+        ]
+        if local:
+            steps.append(("the engine", _from_engine(local, archives)))
+        for source, opened in steps:
+            meter.say(f"Reading {source}")
             with _blaming(source), opened as origins:
                 for origin in _named(origins, renamed):
-                    copied.append(mirror.copy(origin, wanted, required, meter.publishing))
+                    copied.append(mirror.copy(origin, wanted, required, meter.copying))
     return copied
 
 
@@ -84,11 +96,11 @@ def _named(origins: list[Origin], name: Reference | None) -> list[Origin]:
     for origin in (replace(origin, name=name or origin.name) for origin in origins):
         if named.setdefault(origin.name, origin).top != origin.top:
             raise InputError(f'it holds several images that would be called "{origin.name}"; save each apart')
-    return list(named.values())
+    return sorted(named.values(), key=lambda origin: str(origin.name))
 
 
 @contextmanager
-def _blaming(source: Path | Reference) -> Iterator[None]:
+def _blaming(source: object) -> Iterator[None]:
     try:
         yield
     except (InputError, NotFoundError, DeniedError) as error:
@@ -104,17 +116,19 @@ def _from_file(path: Path, archives: Archives) -> Iterator[list[Origin]]:
 
 
 @contextmanager
-def _from_engine(name: Reference, archives: Archives) -> Iterator[list[Origin]]:
+def _from_engine(names: list[Reference], archives: Archives) -> Iterator[list[Origin]]:
     with tempfile.NamedTemporaryFile() as saved:
         with connect() as engine:
-            try:
-                saved.writelines(engine.client.api.get_image(str(name)))
-            except NotFound:
-                raise InputError("the engine has no such image; see `docker images`") from None
-        saved.flush()
-        # Saved anew, it may have another digest than the one that it was asked for by.
-        tagged = replace(name, tag=name.tag or "latest", digest=None)
-        yield [replace(origin, name=tagged) for origin in archives.images(Path(saved.name))[:1]]
+            for name in names:
+                if name.digest or not engine.has_image(str(name)):
+                    raise InputError(f'no image has the tag "{name}"; see `docker images`')
+            command = ["docker", "save", "--", *map(str, names)]
+            saving = subprocess.run(
+                command, env=engine.environment, stdout=saved, stderr=subprocess.PIPE, text=True
+            )
+        if saving.returncode:
+            raise PlatformError(f"`docker save` failed: {saving.stderr.strip()}")
+        yield archives.images(Path(saved.name))
 
 
 @contextmanager

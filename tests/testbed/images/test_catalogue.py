@@ -76,9 +76,12 @@ def test_an_image_that_is_not_mirrored_names_the_command(scenario):
         scenario("web:2")
 
 
-def test_the_counted_platform_is_one_that_all_images_have():
+def test_the_counted_platform_is_one_that_all_images_have(scenario):
     assert look_up(["web:1", "pi:1"])["web:1"].stack[0] == NAME[ARM]
-    assert look_up(["web:1"], "aarch64")["web:1"].stack[0] == NAME[ARM]
+    assert (
+        scenario("db", images={"references": ["db"], "platform": "aarch64"}).images["db"].stack[0]
+        == NAME[ARM]
+    )
     with pytest.raises(InputError, match='"pi:1" is mirrored for linux/arm64, not for linux/amd64'):
         look_up(["pc:1", "pi:1"])
 
@@ -86,7 +89,7 @@ def test_the_counted_platform_is_one_that_all_images_have():
 def test_an_export_shows_who_shares_what_and_simulates_with_no_stack(tmp_path, scenario, monkeypatch):
     path = tmp_path / "layers.csv"
     shown = CliRunner().invoke(app, ["export", "web:1", "db", "--out", str(path)]).stdout.splitlines()
-    assert [line.split(maxsplit=2)[::2] for line in shown[1:4]] == [
+    assert [line.split(maxsplit=3)[::3] for line in shown[1:4]] == [
         ["1", "web:1, db"],
         ["1", "db"],
         ["1", "web:1"],

@@ -118,6 +118,25 @@ def test_a_docker_save_archive_is_compressed_the_same_way_each_time(saved, regis
     assert mirror_images([saved]) == [image]
 
 
+@pytest.mark.parametrize("compressed", [True, False])
+def test_an_archive_in_both_forms_gives_compressed_layers(layout, tmp_path, compressed):
+    """As newer engines save them: with containerd's store, and without."""
+    digest = layout.name("app:1", layout.build([BASE]))
+    config = json.loads(layout.path(digest).read_bytes())["config"]["digest"]
+    layer = digest_of(packed(BASE) if compressed else BASE)
+    layout.path(digest_of(BASE)).write_bytes(BASE)
+    config, layer = (f"blobs/{name.replace(':', '/')}" for name in (config, layer))
+    (layout.folder / "manifest.json").write_text(
+        json.dumps([{"Config": config, "Layers": [layer], "RepoTags": ["saved:1"]}])
+    )
+    with tarfile.open(tmp_path / "both.tar", "w") as both:
+        both.add(layout.folder, ".")
+    [image] = mirror_images([tmp_path / "both.tar"])
+    [blob] = image.builds["linux/amd64"].layers
+    assert (blob.diff_id, blob.size < 200) == (digest_of(BASE), True)
+    assert str(image.name) == ("app:1" if compressed else "saved:1")
+
+
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
@@ -150,6 +169,11 @@ def test_a_corrupt_layer_leaves_no_image(layout, two):
 def test_a_bad_source_is_named(source, message):
     with pytest.raises(InputError, match=message):
         mirror_images([source])
+
+
+def test_an_image_that_the_engine_lacks_is_named(engine):
+    with pytest.raises(InputError, match='no image has the tag "testbed-test/none:latest"'):
+        mirror_images(["testbed-test/none"], engine=True)
 
 
 @pytest.fixture
