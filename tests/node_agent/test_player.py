@@ -38,7 +38,7 @@ def test_the_ideal_model_is_bytes_over_bandwidth_and_a_round_trip_per_transfer()
 
 
 def test_each_cost_lands_in_its_phase():
-    link = {"pull": 0.5, "layer": 14.25, "least_layer": 30, "link_factor": 2, "unpack_rate": 5}
+    link = {"pull": 0.5, "layer": 0.25, "least_layer": 30, "link_factor": 2, "unpack_rate": 5}
     costs = Costs(dispatch=1, start=2, overrun=0.5, cpu_speed=0.5, stop=3, report=7, **link)
     played = player(costs=[costs])
     played.assign(0, [task("1", work=4), task("2")])
