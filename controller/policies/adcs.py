@@ -53,6 +53,9 @@ class Adcs(Policy):
             node, (_, task) = cluster.nodes[index], competing[kind][1].pop()
             if not competing[kind][1]:
                 competing[kind : kind + 1] = islice(waiting, 1)
+            if cluster.splits_cpu and not node.fits(task):
+                yield task, None  # earlier choices have filled the node
+                continue
             self._forecasts[node].append(task, cluster.now)
             self._forecasts.placed(node)
             del ends[node]
