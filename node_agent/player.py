@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from heapq import heappop, heappush
 from typing import Any, Final
 
@@ -62,6 +63,12 @@ class Costs:
 
 
 IDEAL = Costs()
+
+
+@lru_cache(maxsize=8192)
+def _shared(*layers: str) -> tuple[str, ...]:
+    """The same layers are pulled and evicted again and again; one tuple serves all of those events."""
+    return layers
 
 
 class Player:
@@ -192,11 +199,11 @@ class Player:
                 else:
                     self._at(now + costs.request, START, index, task, None)
             elif kind == PULL:
-                layers = task.image.stack if len(detail) == len(task.image.stack) else tuple(detail)
+                layers = task.image.stack if len(detail) == len(task.image.stack) else _shared(*detail)
                 log += (now, PULL, node, task.name, task.attempt, layers)
                 self._transfer(index, task, PULLED, detail.values(), None)
             elif kind == EVICT:
-                log += (now, EVICT, node, None, 0, tuple(detail))
+                log += (now, EVICT, node, None, 0, _shared(*detail))
             elif kind == FETCH:
                 log += (now, FETCH, node, task.name, task.attempt, None)
                 self._transfer(index, task, FETCHED, (task.input,), task.input_rate)

@@ -35,12 +35,12 @@ class Bounds:
 def lower_bounds(scenario: Scenario, preloaded: bool = True) -> Bounds | None:
     """The bounds for a run that finishes every task that fits, or None if the scenario is not a plain batch.
 
-    A plain batch arrives at one time, has no dependencies, services, commands, horizon or split CPU. A task
-    that burns work may be given any cores; one that holds its quota is taken to get those that it asks for.
+    A plain batch arrives at one time, has no dependencies, services, commands, horizon, faults or split CPU.
+    A task that burns work may be given any cores; one that holds its quota gets those that it asks for.
     Warm images are free. So is whatever an eviction rule could preload, unless `preloaded` is false.
     """
     tasks = scenario.tasks
-    if scenario.horizon is not None or scenario.cpu_sharing != "quota":
+    if scenario.horizon is not None or scenario.cpu_sharing != "quota" or scenario.faults:
         return None
     if any(task.arrival != tasks[0].arrival or task.after or task.service or task.command for task in tasks):
         return None

@@ -2,7 +2,6 @@
 
 import math
 import secrets
-import time
 from collections.abc import Callable
 
 from msgspec.structs import replace
@@ -33,7 +32,8 @@ class PeerConductor(Conductor[Recorder]):
         self._secret = secrets.token_hex(32)
         self._losses: list[Loss] = []
         self._idle: set[str] = set()
-        self._stirred = time.monotonic()
+        self._stirred = 0.0
+        self._heard_until: dict[str, float] = {}
 
     def setup(self, index: int) -> Configure:
         crew, names = self._crew, self._charter.nodes
@@ -60,7 +60,7 @@ class PeerConductor(Conductor[Recorder]):
     def lose(self, index: int, expected: bool) -> None:
         self._books.lost(self.now(), index, expected)
         self._losses.append(loss := Loss(self._charter.nodes[index], self._books.results_of(index)))
-        self._stirred = time.monotonic()
+        self._stirred = self.now()
         for agent in self._roster.playing() if self._epoch is not None else ():
             self._crew.switchboard.send(agent, loss)
 
@@ -69,17 +69,20 @@ class PeerConductor(Conductor[Recorder]):
         if self._books.over or not roster.in_touch:
             return roster.in_touch
         if roster.next_time < math.inf or not roster.settled or not self._idle.issuperset(roster.playing()):
-            self._stirred = time.monotonic()
-        patience = self._scenario.lost_after * self._scenario.scale.time
-        return time.monotonic() - self._stirred > patience + SETTLE_SECONDS
+            self._stirred = self.now()
+            return False
+        # By the times of the nodes' own samples: after a pause of ours, their news may still be on its way.
+        until = self._stirred + self._scenario.lost_after + SETTLE_SECONDS / self._scenario.scale.time
+        return all(self._heard_until.get(agent, 0) > until for agent in roster.playing())
 
     def _hear_node(self, agent: str, index: int, message: Down | Up) -> None:
         if isinstance(message, Idle):
             self._idle = self._idle | {agent} if message.idle else self._idle - {agent}
-            self._stirred = time.monotonic()
+            self._stirred = self.now()
         else:
             super()._hear_node(agent, index, message)
 
     def _record(self, moment: float, index: int, event: Happened, detail: object) -> None:
+        self._heard_until[self._crew.agents[index]] = moment
         if event.kind in events.OF_A_NODE or event.kind == events.DISPATCH:
             self._books.record(moment, event.kind, index, event.task, detail)

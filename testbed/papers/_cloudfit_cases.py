@@ -24,8 +24,8 @@ _IMAGE = Image.of("app", [("app", MB)])
 _NODE = Node("n", 1, 1000 * MB, 1000 * MB, LAN_RATE, warm=(_IMAGE,))
 
 
-def loaded(cores: float, seed: int) -> Scenario:
-    return load_scenario("cloudfit", seed, {"faults.0.cpu": cores})
+def loaded(cores: float) -> Scenario:
+    return load_scenario("cloudfit", settings={"faults.0.cpu": cores})
 
 
 def _two_nodes(name: str, tasks: int, *happenings: Fault) -> Scenario:

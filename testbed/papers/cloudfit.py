@@ -3,7 +3,6 @@ in Edge Computing": background load, a partition, speculation, and the storage b
 """
 
 from collections.abc import Iterator
-from statistics import fmean
 
 import pandas as pd
 
@@ -41,8 +40,7 @@ class CloudfitPaper(Paper):
     def _run(self, name: str, scenario: Scenario, policy: str, doubts: list[str]) -> Result:
         if not self.real:
             result = play(scenario, choose_strategy(policy))
-            if scenario.seed == 1:
-                result.save(self.out / name)
+            result.save(self.out / name)
             return result
         from testbed.real import measure
 
@@ -51,18 +49,17 @@ class CloudfitPaper(Paper):
         return result
 
     def _load(self, lines: list[str], doubts: list[str]) -> Iterator[Part]:
-        seeds = range(1, 2 if self.real else 4 if self.quick else 21)
+        # The tasks are all alike, so another seed would give the same times.
         runs = {
-            (cores, policy): [
-                self._run(f"load-{cores * 100:.0f}-{policy}", cases.loaded(cores, seed), policy, doubts)
-                for seed in seeds
-            ]
+            (cores, policy): self._run(
+                f"load-{cores * 100:.0f}-{policy}", cases.loaded(cores), policy, doubts
+            )
             for cores in ((0.5,) if self.real and self.quick else (0.5, 0.9))
             for policy in (PLAIN, AWARE)
         }
-        makespans = {case: fmean(r.summary["makespan"] for r in results) for case, results in runs.items()}
-        loads = {case: [cases.load_averages(result) for result in results] for case, results in runs.items()}
-        peaks = {case: fmean(frame["Load average"].max() for frame in loads[case]) for case in runs}
+        makespans = {case: result.summary["makespan"] for case, result in runs.items()}
+        loads = {case: cases.load_averages(result) for case, result in runs.items()}
+        peaks = {case: frame["Load average"].max() for case, frame in loads.items()}
         rows = [
             {
                 "Background load": f"{case[0]:.0%}",
@@ -70,10 +67,10 @@ class CloudfitPaper(Paper):
                 "Makespan (s)": makespans[case],
                 "Published (s)": PUBLISHED_MAKESPANS.get(case),
                 "Peak load": peaks[case],
-                "Tasks on loaded nodes": fmean(r.tasks.node.str.startswith("loaded").sum() for r in results),
-                "Duplicate runs": fmean(r.summary["duplicate_runs"] for r in results),
+                "Tasks on loaded nodes": result.tasks.node.str.startswith("loaded").sum(),
+                "Duplicate runs": result.summary["duplicate_runs"],
             }
-            for case, results in runs.items()
+            for case, result in runs.items()
         ]
         plain, aware = makespans[0.5, PLAIN], makespans[0.5, AWARE]
         lines += [
@@ -83,19 +80,19 @@ class CloudfitPaper(Paper):
             f"and at {peaks[0.5, AWARE]:.2f} with it.",
         ]
         yield Section("Background load", "Fifty tasks on four nodes, two of which also do other work.")
-        yield Table("load", "Makespan and load", pd.DataFrame(rows), f"Seeds: {len(seeds)}.")
+        yield Table("load", "Makespan and load", pd.DataFrame(rows))
         for cores in dict.fromkeys(cores for cores, _ in runs):
             own = pd.concat(
-                loads[cores, policy][0].query("Node == 'loaded-1'").assign(Policy=policy)
+                loads[cores, policy].query("Node == 'loaded-1'").assign(Policy=policy)
                 for policy in (PLAIN, AWARE)
             )
             chart = charts.curves(own, "Time (s)", "Load average", "Policy")
             caption = f"Of loaded-1, under {cores:.0%} background load. The limit is 1."
             yield Figure(f"load-{cores * 100:.0f}", f"Load average at {cores:.0%}", caption, chart)
-        until = max(results[0].outcomes.last_time for results in runs.values())
-        for (cores, policy), results in runs.items():
+        until = max(result.outcomes.last_time for result in runs.values())
+        for (cores, policy), result in runs.items():
             name, title = f"timeline-{cores * 100:.0f}-{policy}", f"{policy} at {cores:.0%} background load"
-            yield timeline(Activity(results[0]), name, title, until)
+            yield timeline(Activity(result), name, title, until)
 
     def _worked(self, lines: list[str], doubts: list[str]) -> Iterator[Part]:
         alone, eager = f"{PLAIN},speculation=false", f"{PLAIN},delay=5"
@@ -145,6 +142,7 @@ class CloudfitPaper(Paper):
             for kind, own in result.outcomes.moves.items()
             for move in own
         ]
+        moves.sort(key=lambda move: (list(cases.PLACES).index(move[0]), move[1]))
         frame = pd.DataFrame(moves, columns=["Place", "Size (kB)", "kind", "time"])
         table = frame.pivot_table("time", ["Place", "Size (kB)"], "kind", "median", sort=False).reset_index()
         largest = table[table["Size (kB)"] == sizes[-1] / 1000]

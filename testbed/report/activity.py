@@ -54,6 +54,7 @@ class _Reader:
     _pulling: dict[int, tuple[str, ...]] = field(default_factory=dict)
 
     def read(self, log: events.Log, until: float) -> None:
+        overtaken: set[str] = set()  # tasks that have ended, so that any attempt still running is in vain
         for serial, (time, kind, name, task, number, detail) in enumerate(events.read(log)):
             if (node := self.places.get(name)) is None:
                 continue
@@ -73,8 +74,12 @@ class _Reader:
             elif kind in (events.END, events.LOST):
                 if attempt.phase == RUN and detail != "done":
                     attempt.phase = FAILED
+                if kind == events.END:
+                    overtaken.add(task)
                 self._close(self._open.pop((task, number)), time)
         for attempt in self._open.values():
+            if attempt.phase == RUN and attempt.task in overtaken:
+                attempt.phase = FAILED
             self._close(attempt, until)
         for node, cached in self._cached.items():
             self._drop(node, list(cached), until)

@@ -38,6 +38,11 @@ def _bars(activity: Activity, lanes: dict[int, int], counts: list[int], until: f
     tops = list(accumulate((count + gap for count in counts), initial=0))
     lane = spans["node"].map(dict(enumerate(tops))) + spans["attempt"].map(lanes) + gap / 2
     data = spans[["begin", "end"]].assign(phase=spans["phase"].astype(str), top=lane + 0.1, bottom=lane + 0.9)
+    # A hairline tells apart the runs that follow each other in a lane.
+    hairline = until / 500
+    data.loc[data["phase"].isin([RUN, FAILED]) & (data["end"] - data["begin"] > 5 * hairline), "end"] -= (
+        hairline
+    )
     data["tip"] = [
         f"{task} ({images[task]}): {phase}, {text.number(end - begin)} s from {text.number(begin)} s"
         for task, phase, begin, end in spans[["task", "phase", "begin", "end"]].itertuples(index=False)

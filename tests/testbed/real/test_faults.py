@@ -90,6 +90,17 @@ def test_a_partitioned_cloudfit_node_repeats_all_the_work(stack, write_scenario)
     assert result.summary["makespan"] > 39.9
 
 
+def test_cloudfit_takes_over_from_a_crash_catches_up_and_gives_up_what_cannot_run(stack, write_scenario):
+    tasks = [f"t{n},S,0,10,1,64," for n in range(5)] + ["pinned,S,0,1,1,64,n-3", "giant,S,0,1,64,64,"]
+    more = "faults: [{at: 15, kind: crash, node: n-2}, {at: 18, kind: join, node: n-3}]"
+    more += "\nscale: {size: 0.1, time: 0.1}"
+    path = write_scenario("\n".join([f"{HEADER},node", *tasks]), NODES % 3, more)
+    result, rows = run(path, "cloudfit,speculation=false")
+    assert list(rows.status) == ["done"] * 6 + ["rejected"]
+    ended = result.events.query("kind == 'end' and node == 'n-1' and time < 14").task
+    assert set(ended).isdisjoint(result.events.query("node == 'n-3'").task)
+
+
 def test_objects_cross_shaped_links_and_outlive_their_primary(stack, write_scenario):
     tasks = f"""
         {HEADER},node,reads,writes,after

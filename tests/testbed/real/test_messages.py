@@ -55,6 +55,8 @@ def pair(stack, engine):
     def serve():
         with suppress(asyncio.CancelledError):
             loop.run_until_complete(serving)
+        if parting := asyncio.all_tasks(loop):
+            loop.run_until_complete(asyncio.wait(parting))
 
     thread = threading.Thread(target=serve)
     thread.start()
