@@ -75,7 +75,7 @@ def test_a_memory_limit_holds(lab, tmp_path, host):
 @pytest.mark.parametrize("blow", ["systemctl kill --signal KILL edge-testbed-agent", "systemctl reboot"])
 def test_the_agent_comes_back(lab, shelf, blow):
     boot = agents()["arm"].boot
-    shelf.ssh("arm", f"systemd-run --quiet --on-active=1 {blow}")
+    shelf.ssh("arm", f"systemd-run --quiet --on-active=1 --timer-property=AccuracySec=1s {blow}")
     assert agents(lambda found: "arm" in found and found["arm"].boot != boot, 900)["arm"].boot != boot
     assert testbed.run(small_scenario(tasks=3), "round-robin").summary["done"] == 3
 
