@@ -103,7 +103,7 @@ def _claims(study: Study, budget: Budget) -> pd.DataFrame:
     means, curves = study.means(BASE, list(METRICS)), study.curves
     objective, time = means["total_time"] + means["modelled_energy"], means["total_time"]
     baselines = [*FAITHFUL[1:], "greedy"]
-    worst, best = objective[baselines].idxmax(), objective[baselines].idxmin()
+    worst, best = str(objective[baselines].idxmax()), str(objective[baselines].idxmin())
     rows = []
     for label in ("gru-sac", TUNED):
         against = " and ".join(

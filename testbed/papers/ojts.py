@@ -79,7 +79,7 @@ class OjtsPaper(Paper):
             )
 
         claims, rewards = _claims(study, budget), study.means(_case(PUBLISHED_RATE), ["reward"])["reward"]
-        rival = rewards.drop("ojts").idxmax()
+        rival = str(rewards.drop("ojts").idxmax())
         lines = [
             f"At 40 requests a second, the reward of ojts is {number(rewards['ojts'])}: "
             f"{change(rewards['ojts'], rewards[rival])} against {rival}, the best heuristic.",
