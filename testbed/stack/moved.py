@@ -11,10 +11,11 @@ from workloads.errors import PlatformError
 
 def broker_url() -> str | None:
     """None while it is away, and wherever its address is fixed."""
-    if from_environment() or chosen_lab():
+    if from_environment():
         return None
+    lab = chosen_lab()
     with suppress(PlatformError), connect() as engine:
-        for container in engine.containers(project_name()):
+        for container in engine.containers(lab.project if lab else project_name()):
             if container.service == "broker" and container.published_port:
                 return f"mqtt://127.0.0.1:{container.published_port}"
     return None
