@@ -3,6 +3,7 @@
 import asyncio
 import os
 import platform
+import shutil
 import socket
 import warnings
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from pathlib import Path
 from urllib3.exceptions import SystemTimeWarning
 
 from node_agent.context import Sampler
-from node_agent.execution import Equipment, Execution
+from node_agent.execution import OBJECTS, Equipment, Execution
 from node_agent.member import Member, Session
 from node_agent.messages import (
     Assign,
@@ -41,6 +42,7 @@ class Agent:
         # First, since mounts that a killed agent left would keep the store from being emptied.
         runtime.prepare()
         stop_dropping(directory)
+        shutil.rmtree(directory / OBJECTS, ignore_errors=True)
         self.client = client
         self.equipment = Equipment(LayerStore(directory, client), runtime, directory)
         self.playing: str | None = None

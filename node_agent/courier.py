@@ -8,10 +8,12 @@ from pathlib import Path
 
 from node_agent import errands
 from node_agent.events import READ
+from node_agent.execution import OBJECTS
 from node_agent.messages import Submit
 from node_agent.object_store import FAILURES, ObjectStore
 from node_agent.peer import Peer
 from registry.shaping import Shaper
+from workloads.errors import PlatformError
 from workloads.scenario import Scale
 from workloads.sharing import content_key
 
@@ -27,7 +29,7 @@ class Courier:
         objects, loop = peer.charter.sharing.objects, asyncio.get_running_loop()
         names = {content_key(name): name for name in objects}
         self._store = ObjectStore(
-            directory / "objects",
+            directory / OBJECTS,
             {key: scale.bytes(objects[name].size) for key, name in names.items()},
             job.secret,
             lambda key: loop.call_soon_threadsafe(peer.objects.setdefault, names[key]),
@@ -42,7 +44,13 @@ class Courier:
 
     async def prepare(self) -> None:
         job = self._job
-        self._shaper = Shaper()
+        try:
+            self._shaper = Shaper()
+        except PlatformError as error:
+            raise PlatformError(
+                "cannot shape the links between nodes, which data objects cross. That needs agents in "
+                "containers on one bridge network, as on one machine; remove the objects, or run there"
+            ) from error
         self._shaper.configure(_GROUP, {job.addresses[n]: link for n, link in job.links.items()}, job.uplink)
         self._store.serve(job.addresses[self._peer.name], self._silence)
         for name in list(self._peer.objects):

@@ -24,6 +24,8 @@ SAMPLE_SECONDS = 0.5
 LEAST_NODE_MEMORY = 32 * LEAST_MEMORY
 COMMAND_ESTIMATES, LEAST_COMMAND_SECONDS = 100, 600
 """Unless the scenario sets a limit, a command is killed after this many estimates and real seconds."""
+OBJECTS = "objects"
+"""The folder of a run's data objects."""
 _KILLED, _FOR_EVER = 137, 1e9
 _TRANSFERS = 64  # the pull, and inputs on radio channels of their own
 

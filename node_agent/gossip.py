@@ -30,9 +30,8 @@ class Gossiper:
         self._busy: set[str] = set()
         self._behind = set(self._silence)
 
-    @property
-    def caught_up(self) -> bool:
-        return not self._behind
+    def caught_up(self, with_missed: bool) -> bool:
+        return not (self._behind if with_missed else self._behind - self._peer.accounts.missed)
 
     @property
     def others_busy(self) -> bool:

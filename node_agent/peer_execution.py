@@ -19,8 +19,8 @@ from workloads.model import Task
 if TYPE_CHECKING:
     from node_agent.courier import Courier
 
-CATCH_UP_SECONDS = 0.3
-"""How long a node that joins waits for its peers' news before it chooses without."""
+CATCH_UP_SECONDS, SECONDS_FOR_THE_LOST = 1.0, 0.1
+"""How long a node that joins waits for its peers' news, and for that of peers which may not be back."""
 _NOT_STARTED = 125
 
 
@@ -80,8 +80,10 @@ class PeerExecution(Execution):
 
     async def _keep_choosing(self, since: float) -> None:
         await self.sleep_until(0)
-        deadline = time.monotonic() + (CATCH_UP_SECONDS if since else 0)
-        while not self._gossiper.caught_up and time.monotonic() < deadline:
+        began = time.monotonic()
+        while since and (waited := time.monotonic() - began) < CATCH_UP_SECONDS:
+            if self._gossiper.caught_up(with_missed=waited < SECONDS_FOR_THE_LOST):
+                break
             await asyncio.sleep(0.005)
         while True:
             self._stirred.clear()

@@ -153,6 +153,8 @@ class Switchboard:
 
     def _connected(self) -> None:
         for line in self._lines.values():
+            # After a restart of the broker, members need time of their own to find it again.
+            line.silence = -LOST_SECONDS
             line.reconnected()
 
     def _received(self, topic: str, payload: bytes) -> None:

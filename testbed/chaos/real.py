@@ -132,6 +132,8 @@ def _check(result: Result, fault: str, whole: set[tuple[str, str]]) -> Iterator[
     for at, status in enumerate(result.outcomes.status):
         if status != "done" and (status, fault) != ("failed", "full disk"):
             yield f'task "{result.scenario.tasks[at].name}" is {status}: {result.outcomes.reasons.get(at)}'
+    if fault in ("broker killed", "registry killed") and result.outcomes.lost:
+        yield f"{result.outcomes.lost} tasks were run twice, though no node was struck"
     for image, output in _outputs(result) - whole:
         yield f'a task of "{image}" saw other layers than were published: {output!r}'
     if not any(FAULTS[fault].noticed in reason for reason in result.summary["reasons"]):

@@ -119,7 +119,8 @@ def _both_clocks(
     # Of the measured run, the prediction learns only which hosts played its nodes.
     costs = calibration.costs(scenario, {node: a["kind"] for node, a in measured[0].info["agents"].items()})
     models = {"ideal": ideal, "calibrated": play(scenario, strategy, costs)}
-    if queues(models["calibrated"]) != queues(measured[0]):
+    # Where nodes choose for themselves, a controller has no decisions to repeat.
+    if ideal.outcomes.runs is None and queues(models["calibrated"]) != queues(measured[0]):
         models["replayed"] = play(scenario, replaying(decisions(measured[0]), strategy), costs)
     if home:
         for model, result in models.items():

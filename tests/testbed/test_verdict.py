@@ -60,3 +60,8 @@ def test_clocks():
     assert not fires(verdict.clocks(0.09, 10))
     assert fires(verdict.clocks(0.006, 0.1))
     assert not fires(verdict.clocks(0.004, 0.1))
+
+
+@pytest.mark.parametrize(("free", "suspect"), [(999_999, True), (1_000_000, False)])
+def test_a_full_disk(free, suspect):
+    assert fires(verdict.full_disks({"n": [{"disk_free": 10**9}, {"disk_free": free}]})) == suspect

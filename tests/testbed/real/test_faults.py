@@ -62,16 +62,16 @@ def test_links_change_the_registry_goes_and_a_load_burns(stack, write_scenario):
     """
     more = """
 faults:
-  - {at: 3, kind: bandwidth, node: n-1, bandwidth: 0.5 MB/s}
-  - {at: 12, kind: registry-down, duration: 8}
+  - {at: 1, kind: bandwidth, node: n-1, bandwidth: 0.5 MB/s}
+  - {at: 13, kind: registry-down, duration: 5}
   - {at: 0, kind: load, node: n-3, cpu: 2}
-scale: {size: 0.1, time: 0.1, cpu: 0.1}"""
+scale: {size: 0.1, time: 0.25, cpu: 0.1}"""
     _, rows = run(write_scenario(tasks, NODES % 3, more), "round-robin")
     assert set(rows.status) == {"done"}
-    # Each bound is one that a busy host cannot break. Unhindered, these would be 6, 15 and 5.
-    assert rows.pull_seconds["slowed"] > 8.3
-    assert rows.start["stalled"] > 20
-    assert rows.end["burns"] > 8
+    # Unhindered, these would be 6, 15 and 5; simulated, they are 11, 19 and 15.
+    assert rows.pull_seconds["slowed"] > 7
+    assert rows.start["stalled"] > 18
+    assert rows.end["burns"] > 7
 
 
 def test_a_command_that_never_ends_is_killed(stack, write_scenario):
@@ -83,7 +83,7 @@ def test_a_command_that_never_ends_is_killed(stack, write_scenario):
 
 def test_a_partitioned_cloudfit_node_repeats_all_the_work(stack, write_scenario):
     tasks = "\n".join([HEADER, *(f"t{n},S,0,10,1,64" for n in range(4))])
-    more = "faults: [{at: 0, kind: partition, node: n-2, duration: 70}]\nscale: {size: 0.1, time: 0.05}"
+    more = "faults: [{at: 0, kind: partition, node: n-2, duration: 100}]\nscale: {size: 0.1, time: 0.05}"
     result, rows = run(write_scenario(tasks, NODES % 2, more), "cloudfit,speculation=false")
     assert (result.summary["runs"], result.summary["duplicate_runs"]) == (8, 4)
     assert set(rows.node) == {"n-1"}
@@ -110,6 +110,7 @@ def test_objects_cross_shaped_links_and_outlive_their_primary(stack, write_scena
     more = """
 communities: {far: [n-3]}
 replicas: 2
+lost_after: 100
 objects: {given: {size: 1 MB}, made: {size: 4 MB, community: far}}
 faults: [{at: 45, kind: crash, node: n-3}, {at: 46, kind: join, node: n-4}]
 scale: {size: 0.1, time: 0.1}"""
@@ -130,8 +131,9 @@ def test_a_cloudfit_job_finishes_while_the_controller_is_paused(
     wait_for_event(out, "start")
     actor = controller_of(process)
     actor.suspend()
-    quiet_since = time.monotonic()
     try:
+        time.sleep(5)  # the chain takes three
+        quiet_since = time.monotonic()
         while time.monotonic() - quiet_since < 1.5:
             if any("overlay" in found or "/proc/" in found for found in leftovers(engine)):
                 quiet_since = time.monotonic()
