@@ -119,6 +119,7 @@ class Connection:
                 if (error := str(errors.exceptions[0])) != self.last_error:
                     logger.info("%s: %s; trying again", self._broker.url, error)
                 self.last_error = error
+            _end_if_cancelled()
             delay = _RETRY_SECONDS[0] if self.connections > before else min(delay * 1.5, _RETRY_SECONDS[1])
             with suppress(TimeoutError):
                 async with asyncio.timeout(delay):
@@ -140,6 +141,7 @@ class Connection:
             socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
         ) as client:
             await client.subscribe([(topic, 0) for topic in self._topics])
+            _end_if_cancelled()
             self._outbox = outbox = asyncio.Queue[tuple[str, bytes, bool]]()
             self.connections += 1
             try:
@@ -163,3 +165,10 @@ class Connection:
             if topic == _HANG_UP:
                 raise aiomqtt.MqttError("hung up")
             await client.publish(topic, payload, retain=retain)
+            _end_if_cancelled()
+
+
+def _end_if_cancelled() -> None:
+    """A cancellation can get lost in aiomqtt: Python 3.11's `wait_for` drops one that meets its result."""
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError
