@@ -22,6 +22,13 @@ SILENCE_SECONDS = 60.0
 # How long retries go on after a failure, unless bytes arrive in between.
 PATIENCE_SECONDS = 20.0
 MAX_REDIRECTS = 5
+# A registry that is killed with its container sends no reset. Once it is back, a probe draws one.
+_PROBES = {"TCP_KEEPIDLE": 3, "TCP_KEEPINTVL": 1, "TCP_KEEPCNT": 60}
+_SOCKET_OPTIONS = [
+    *HTTPConnection.default_socket_options,
+    (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
+    *((socket.IPPROTO_TCP, getattr(socket, key), n) for key, n in _PROBES.items() if hasattr(socket, key)),
+]
 _SMALL_BODY_BYTES = 1 << 16
 _REDIRECTS = (301, 302, 303, 307, 308)
 _TRY_LATER = (408, 429, 500, 502, 503, 504)
@@ -181,7 +188,7 @@ class Transport:
             "timeout": silence,
             "blocksize": 1 << 16,
         }
-        self._pools = self._open_pools(maxsize=16)
+        self._pools = self._open_pools(maxsize=16, socket_options=_SOCKET_OPTIONS)
         self._basic: str | None = None
         self._tokens: dict[str, str] = {}
 
@@ -255,7 +262,7 @@ class Transport:
             yield self._pools
             return
         options = [
-            *HTTPConnection.default_socket_options,
+            *_SOCKET_OPTIONS,
             (socket.SOL_SOCKET, socket.SO_REUSEADDR, 1),
             # Closing with a reset leaves no TIME_WAIT, so the port can be used again at once.
             (socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)),
