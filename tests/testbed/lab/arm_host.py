@@ -81,7 +81,7 @@ def arm_host(shelf, name):
     shelf.hosts[name] = shelf.next_address()
     make_initrd(root, folder)
     make_disk(root, folder, shelf, shelf.hosts[name])
-    kernel = "console=ttyAMA0 quiet mitigations=off systemd.getty_auto=0 systemd.wants=door.service"
+    kernel = "console=ttyAMA0 quiet net.ifnames=0 systemd.getty_auto=0 systemd.wants=door.service"
     command = [
         *("qemu-system-aarch64", "-accel", "tcg", "-M", "virt", "-cpu", "cortex-a72", "-smp", "2"),
         *("-m", "1024", "-nodefaults", "-display", "none", "-serial", f"file:{folder / 'console'}"),

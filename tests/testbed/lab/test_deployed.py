@@ -51,6 +51,14 @@ def test_a_host_whose_key_is_unknown_or_changed_is_not_entered(shelf, hosts):
     assert "host key has changed" in cli(*check, "--accept-new-keys", status=1)
 
 
+def test_check_covers_this_machine_too(shelf, hosts, new_project, monkeypatch):
+    monkeypatch.setenv("TESTBED_PROJECT", new_project())
+    inventory = shelf.inventory({"pi-1": {}}, "elsewhere")
+    inventory.write_text(inventory.read_text().replace(f'"{shelf.address}"', f'"{shelf.prefix}.250"'))
+    statuses = [tuple(line.split()[:2]) for line in cli("lab", "check", inventory, status=1).splitlines()]
+    assert {("failed", "address"), ("ok", "shaping"), ("ok", "cgroups")} <= set(statuses)
+
+
 def test_one_hosts_clocks_are_an_hour_ahead(lab, shelf):
     """As its agent sees them."""
     script = """
