@@ -1,7 +1,7 @@
 """`simulate`: one run on the virtual clock."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from controller.self_scheduling import SelfScheduling
@@ -62,6 +62,8 @@ def play(scenario: Scenario, strategy: Strategy, costs: Sequence[Costs] | None =
 
 
 def as_stored(scenario: Scenario, strategy: Strategy) -> Scenario:
-    """The scenario with its images as the eviction rule stores them."""
+    """The scenario as the strategy plays it, with its images as the eviction rule stores them."""
+    if scenario.radio and isinstance(strategy.policy, SelfScheduling):
+        scenario = replace(scenario, radio=None)  # only a dispatcher can share a channel out
     images = find_rule(strategy.behaviour.eviction).catalogue(scenario.images)
     return scenario if images is scenario.images else scenario.with_images(images)

@@ -1,6 +1,7 @@
 """A measured run's transfers, beside how long the links alone would take. Real seconds and bytes."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 
 from node_agent import events
@@ -28,16 +29,24 @@ class Transfer:
 def transfers(result: Result) -> list[Transfer]:
     scenario, pace = result.scenario, result.scenario.scale.time
     tasks = {task.name: task for task in scenario.tasks}
-    found, latest = [], {}
+    nodes = {node.name: node for node in scenario.nodes}
+    found, latest, sent, sharers = [], {}, {}, Counter[tuple[str, float]]()
     for time, kind, node, task, _, detail in events.read(result.log):
-        if kind in (events.PULL, events.FETCH):
+        if kind == events.DISPATCH:
+            sent[task] = node, time
+            sharers[node, time] += 1
+        elif kind in (events.PULL, events.FETCH):
             # A node of another platform pulls blobs of its own.
             platform = result.info.get("agents", {}).get(node, {}).get("platform")
             own, layers = result.info.get("layer_bytes", {}).get(platform, {}), tasks[task].image.layers
-            wanted = [own.get(layer, layers[layer]) for layer in detail] if detail else [tasks[task].input]
-            sizes = [max(scenario.scale.bytes(size), MIN_LAYER_BYTES) for size in wanted]
-            radio = kind == events.FETCH and bool(scenario.radio) and result.outcomes.runs is None
-            found.append(Transfer(node, time * pace, sizes, radio))
+            wanted = [scenario.scale.bytes(own.get(layer, layers[layer])) for layer in detail or ()]
+            sizes = [
+                max(size, MIN_LAYER_BYTES) for size in wanted or [scenario.real_input(tasks[task].input)]
+            ]
+            found.append(Transfer(node, time * pace, sizes, kind == events.FETCH and bool(scenario.radio)))
+            if scenario.radio and found[-1].radio:
+                rate = scenario.radio.rate(tasks[task], nodes[node], sharers[sent[task]])
+                found[-1].ideal = tasks[task].input / rate * pace
             latest[task, node] = found[-1]
         elif kind in (events.PULLED, events.FETCHED) and detail is not None:
             latest[task, node].seconds = time * pace - latest[task, node].began

@@ -123,7 +123,7 @@ def _by_node(moved: Sequence[Transfer]) -> dict[str, list[Transfer]]:
 
 def link_rates(moved: Sequence[Transfer], latencies: Mapping[str, float]) -> Iterator[str]:
     errors = {}
-    for node, own in _by_node([t for t in moved if t.seconds is not None and not t.radio]).items():
+    for node, own in _by_node([t for t in moved if t.seconds is not None]).items():
         ideal, took = sum(t.ideal for t in own), sum(t.seconds or 0 for t in own)
         # With latency, TCP needs a few round trips a blob to open its window.
         fixed = sum(PULL_ALLOWANCE + (LAYER_ALLOWANCE + 4 * latencies[node]) * len(t.blobs) for t in own)

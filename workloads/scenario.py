@@ -10,6 +10,8 @@ from workloads.model import Image, Node, Task
 from workloads.sharing import Sharing
 
 CpuSharing = Literal["quota", "split", "split-remainder"]
+LEAST_RADIO_BYTES = 200_000
+"""A shaper lets its first few kilobytes through at once, so a much smaller input would take no time."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +75,10 @@ class Scenario:
     def __repr__(self) -> str:
         counts = f"{len(self.nodes)} nodes, {len(self.images)} images, {len(self.tasks)} tasks"
         return f"Scenario({self.name!r}, seed {self.seed}, {counts})"
+
+    def real_input(self, size: int) -> int:
+        """An input's real bytes. On a radio channel a small one is padded, and its rate raised to match."""
+        return max(self.scale.bytes(size), LEAST_RADIO_BYTES if self.radio else 0)
 
     def with_images(self, images: Mapping[str, Image]) -> "Scenario":
         """The same scenario over other images of the same names."""

@@ -96,7 +96,8 @@ class Links:
                 if task.input_rate is not None:
                     lane = self._lanes[task.name] = self._crew.addresses[index], next(self._ports)
                     ports[task.name] = lane[1]
-                    opened.append((*lane, max(MIN_RATE, self._scenario.scale.rate(task.input_rate))))
+                    seconds = task.input / task.input_rate * self._scenario.scale.time
+                    opened.append((*lane, max(MIN_RATE, self._scenario.real_input(task.input) / seconds)))
         if opened:
             closed, self._idle_lanes = self._idle_lanes, []
             self._ask(Lanes(opened, closed), Done)

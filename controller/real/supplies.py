@@ -92,7 +92,7 @@ def supply(
     sources = {
         i.name: Source(SYNTHETIC_REPOSITORY, {layer: blobs[layer] for layer in i.layers}) for i in synthetic
     }
-    inputs = {task.input: real_size(task.input) for task in scenario.tasks if task.input}
+    inputs = {task.input: scenario.real_input(task.input) for task in scenario.tasks if task.input}
     made = publish(client, {f"input {size}": size for size in inputs.values()}, {}, progress)
     return Supplies(images, sources, {size: made[f"input {real}"] for size, real in inputs.items()}, builds)
 
