@@ -29,8 +29,11 @@ _HOMES = {
     "calibrate": "testbed.probes",
     "check_policy": "testbed.check",
     "compare": "testbed.sweep",
+    "export_images": "testbed.images",
     "load_scenario": "testbed.scenario_file",
     "lower_bounds": "testbed.bounds",
+    "mirror_images": "testbed.images",
+    "mirrored_images": "testbed.images",
     "reproduce": "testbed.reproduction",
     "run": "testbed.real",
     "simulate": "testbed.simulation",
@@ -54,6 +57,9 @@ if TYPE_CHECKING:
     from testbed.calibration import Calibration as Calibration
     from testbed.check import check_policy as check_policy
     from testbed.environment import Environment as Environment
+    from testbed.images import export_images as export_images
+    from testbed.images import mirror_images as mirror_images
+    from testbed.images import mirrored_images as mirrored_images
     from testbed.invariants import violations as violations
     from testbed.probes import calibrate as calibrate
     from testbed.real import run as run
