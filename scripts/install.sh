@@ -50,6 +50,19 @@ need_packages() {
 new_enough_compose() { [ "$1" = dev ] || dpkg --compare-versions "${1#v}" ge 2.20 2>/dev/null; }
 have_compose() { new_enough_compose "$(docker compose version --short 2>/dev/null)"; }
 
+# One self-contained program, fetched with package lists of its own: the machine's sources stay as they are.
+unpack_debian_compose() (
+    need_packages debian-archive-keyring
+    cd "$1"
+    mkdir -p lists/partial
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] http://deb.debian.org/debian trixie main" >sources
+    options=(-qq -o "Dir::Etc::sourcelist=$1/sources" -o Dir::Etc::sourceparts=- -o "Dir::State::lists=$1/lists"
+        -o "Dir::Cache=$1" -o "APT::Sandbox::User=$(id -un)")
+    apt-get "${options[@]}" update >&2 && apt-get "${options[@]}" download docker-compose >&2 ||
+        die "no Compose 2.20 or later could be had. Install Docker's: https://docs.docker.com/compose/install/linux/"
+    dpkg --extract docker-compose_*.deb files
+)
+
 need_compose() {
     have_compose && return
     update_package_lists
@@ -60,14 +73,16 @@ need_compose() {
             have_compose && return
         fi
     done
-    have micromamba || die "apt has no Compose 2.20 or later here. Install Docker's plugin" \
-        "(https://docs.docker.com/compose/install/linux/), or install micromamba so that conda-forge's can be used."
-    local plugins=/usr/local/lib/docker/cli-plugins
-    say "Installing Docker Compose from conda-forge as $plugins/docker-compose"
-    local download
+    local plugin=/usr/local/lib/docker/cli-plugins/docker-compose download
     download=$(mktemp -d)
-    micromamba create -qy -p "$download/env" --override-channels -c conda-forge --no-deps docker-compose >&2
-    as_root install -D "$(find -L "$download/env" -type f -name docker-compose -print -quit)" $plugins/docker-compose
+    if have micromamba; then
+        say "Installing Docker Compose from conda-forge as $plugin"
+        micromamba create -qy -p "$download/files" --override-channels -c conda-forge --no-deps docker-compose >&2
+    else
+        say "Installing Docker Compose from Debian 13's package as $plugin"
+        unpack_debian_compose "$download"
+    fi
+    as_root install -D "$(find -L "$download/files" -type f -name docker-compose -size +1M -print -quit)" $plugin
     rm -rf "$download"
     have_compose || die "\"docker compose version\" still fails. Remove any older plugin from ~/.docker/cli-plugins."
 }
