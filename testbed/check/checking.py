@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from controller.self_scheduling import SelfScheduling
 from controller.strategy import EvictionLike, PolicyLike, choose_strategy
 from testbed.check import awkward
 from testbed.check.trial import Finding
@@ -38,7 +39,8 @@ def check_policy(
     if not 0 < seconds < 1e6:
         raise InputError(f"the time limit is {seconds:g} s; give between 0 and 1,000,000")
     choice = (policy, eviction, order, pull, weights)
-    choose_strategy(*choice)
+    if isinstance(choose_strategy(*choice).policy, SelfScheduling):
+        raise InputError(f"{policy} leaves the choices to the nodes, so there are none to check here")
     scenarios = list(awkward.scenarios()) if scenario is None else [load_scenario(scenario)]
     with TemporaryDirectory(prefix="testbed-check-") as folder:
         # Each scenario apart, so that a policy which changes one's images spoils no other.
