@@ -12,7 +12,7 @@ import time
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
-from subprocess import DEVNULL, Popen
+from subprocess import check_output
 
 import numpy  # noqa: F401 (imported before the forks, so that no policy is charged for it)
 
@@ -29,11 +29,13 @@ AXES = {
     "images": (ONLINE, ONLINE | {"images.count": 200}),
     "backlog": (BATCH, {"workload.count": 4000}),
 }
+WATCHER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+"""
 too_steep = []
-
-
-def peak_mb(usage) -> float:
-    return usage.ru_maxrss * 1024 / 1e6
 
 
 def in_python(work) -> tuple[float, float] | None:
@@ -50,17 +52,14 @@ def in_python(work) -> tuple[float, float] | None:
             os._exit(0)
     theirs.close()
     seconds, usage = ours.recv(), os.wait4(child, 0)[2]
-    return None if seconds is None else (seconds, peak_mb(usage))
+    return None if seconds is None else (seconds, usage.ru_maxrss * 1024 / 1e6)
 
 
 def in_shell(*arguments: object) -> tuple[float, float]:
-    process = Popen(
-        [sys.executable, "-m", "testbed.cli", *map(str, arguments)], stdout=DEVNULL, stderr=DEVNULL
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = status
-    assert status == 0, arguments
-    return usage.ru_utime + usage.ru_stime, peak_mb(usage)
+    """A small process starts the command and reports on it, since a child inherits its parent's peak."""
+    command = [sys.executable, "-m", "testbed.cli", *map(str, arguments)]
+    seconds, kibibytes = check_output([sys.executable, "-S", "-c", WATCHER, *command]).split()
+    return float(seconds), int(kibibytes) * 1024 / 1e6
 
 
 def cell(name: str, usual, large) -> str:

@@ -27,7 +27,7 @@ def main() -> None:
     for case, demands in CASES.items():
         workload = {"generator": "poisson", "count": 100_000, "zipf": 1, **demands}
         data = {"nodes": [NODES], "images": {"generator": "dockerhub", "count": 60}, "workload": workload}
-        report(case, load_scenario(data), "kubernetes", "sjf-qmw")
+        report(case, load_scenario(data), "kubernetes", "sjf-qmw", "round-robin")
 
 
 if __name__ == "__main__":
