@@ -65,14 +65,14 @@ def example() -> None:
 
 
 def links() -> None:
-    print("Pulls of 1.2 s: nodes, MB/s, median and worst error against bytes ÷ bandwidth")
-    for count, rate in ((1, 1), (1, 10), (1, 50), (8, 5)):
-        layers = [f"i{n},0,l{n},{1.2 * rate}" for n in range(5)]
+    print("Pulls: nodes, MB/s, seconds, median and worst error against bytes ÷ bandwidth")
+    for count, rate, seconds in ((1, 1, 1.2), (1, 10, 1.2), (1, 50, 1.2), (8, 5, 1.2), (8, 5, 2)):
+        layers = [f"i{n},0,l{n},{seconds * rate}" for n in range(5)]
         tasks = [HEADER, *(f"t{n}-{m},i{n},0,0.05,1,64" for n in range(5) for m in range(count))]
         errors = (
-            run({"count": count, "bandwidth": f"{rate} MB/s"}, layers, tasks).tasks.pull_seconds / 1.2 - 1
+            run({"count": count, "bandwidth": f"{rate} MB/s"}, layers, tasks).tasks.pull_seconds / seconds - 1
         )
-        print(f"  {count} {rate:3} {median(errors):+.2%} {max(errors, key=abs):+.2%}")
+        print(f"  {count} {rate:3} {seconds:3} {median(errors):+.2%} {max(errors, key=abs):+.2%}")
 
 
 def quotas() -> None:
