@@ -227,7 +227,10 @@ class Player:
         if node.latency and not own:
             delay = latency_cost(node.latency, blobs, rate)
         if costs is not IDEAL:
-            sent = sum(max(blob, costs.least_layer) + costs.header for blob in blobs) * costs.link_factor
+            # A real input on a channel of its own is padded until its header is of no account.
+            if not own:
+                sent = sum(max(blob, costs.least_layer) + costs.header for blob in blobs)
+            sent *= costs.link_factor
             rate = min(rate, costs.unpack_rate)
             delay += costs.pull + max(0.0, costs.layer * len(blobs) - sent / rate)
         if self._uplink is None or own:

@@ -58,6 +58,13 @@ def test_nodes_share_the_uplink_but_an_input_with_its_own_channel_does_not():
     assert [found["pulled 1"], found["fetched 1"], found["pulled 2"]] == pytest.approx([8, 9, 11])
 
 
+def test_a_header_does_not_slow_an_input_on_its_own_channel():
+    played = player(costs=[Costs(header=15)])
+    played.assign(0, [task("1", input=30, input_rate=30)])
+    found = times(played)
+    assert found["fetched 1"] - found["pulled 1"] == pytest.approx(1)
+
+
 def test_playing_a_copy_leaves_the_original():
     played = player()
     played.assign(0, [task("1"), task("2")])
