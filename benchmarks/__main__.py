@@ -18,6 +18,7 @@ def main(layers: str, baseline: str, *chosen: str) -> str | None:
         ["report"],
         ["start"],
         ["links"],
+        ["latency"],
         ["pull"],
         ["real_runs"],
         ["real_runs", "catalogue", layers],
