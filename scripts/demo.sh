@@ -12,7 +12,7 @@ say "Starting the stack"
 docker compose --progress quiet up --detach --no-build --scale controller=0
 say "Live page: http://$(docker compose port page 8470)/"
 status=0
-docker compose --progress quiet run --rm --no-deps --pull never controller || status=$?
+docker compose --progress quiet run --rm --no-deps controller || status=$?
 say "The stack stays up for further runs. To remove it: docker compose down --volumes"
 print_settings
 exit $status
