@@ -32,9 +32,14 @@ class Run(NamedTuple):
     policy: str
 
     def folder(self, policies: Sequence[str]) -> str:
-        """The name of its result's directory. The numbers keep apart labels that look alike as names."""
-        label = re.sub(r"[^A-Za-z0-9]+", "-", self.policy).strip("-")[-40:]
-        return f"point-{self.point + 1}-seed-{self.seed}-{policies.index(self.policy) + 1}-{label}"
+        """The name of its result's directory."""
+        return f"point-{self.point + 1}-seed-{self.seed}-{policy_folder(self.policy, policies)}"
+
+
+def policy_folder(policy: str, policies: Sequence[str]) -> str:
+    """A policy's label as part of a directory's name. The number keeps apart labels that then look alike."""
+    label = re.sub(r"[^A-Za-z0-9]+", "-", policy).strip("-")[-40:]
+    return f"{policies.index(policy) + 1}-{label}"
 
 
 @dataclass

@@ -1,7 +1,6 @@
 """`validate`: each policy on both clocks."""
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from testbed.progress import Meter
 from testbed.result import check_free, claim, write_json
 from testbed.scenario_file import ScenarioLike, load_scenario
 from testbed.simulation import play
-from testbed.sweep.plan import choose_strategies
+from testbed.sweep.plan import choose_strategies, policy_folder
 from testbed.validation import errors
 from testbed.validation.errors import Case, Validation
 from testbed.validation.predictions import Predictions, read_predictions, replay_of, write_predictions
@@ -99,7 +98,7 @@ def _homes(policies: Sequence[str]) -> dict[str, str]:
     """A lone policy's results lie in the validation's own directory."""
     if len(policies) == 1:
         return {policies[0]: "."}
-    return {p: f"{n}-{re.sub(r'[^A-Za-z0-9]+', '-', p).strip('-')[-40:]}" for n, p in enumerate(policies, 1)}
+    return {policy: policy_folder(policy, policies) for policy in policies}
 
 
 def _both_clocks(
